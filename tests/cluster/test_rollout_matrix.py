@@ -9,6 +9,8 @@ import os
 
 import pytest
 
+from tests.harness.chronicle import chronicled
+
 AMOUNTS = [0, 1, "25%", "100%"]
 STRATEGIES = [
     *(("Deployment", surge, down) for surge in AMOUNTS for down in AMOUNTS if surge or down),
@@ -56,7 +58,7 @@ async def test_a_rollout_ends_and_the_counts_return(shop, kind, surge, down, spa
     await web.set(behavior={"duringRollout": during, "rolloutHoldSeconds": 3600})
     await web.until_ensured()
 
-    async with web.watched() as history:
+    async with chronicled(shop), web.watched() as history:
         await web.roll("app:2")
         await shop.kubectl("rollout", "status", f"{kind}/web", "--timeout=180s")
         replicas_at_the_end = await web.replicas()
