@@ -135,13 +135,8 @@ def with_pods(workload: Workload, live: Sequence[Pod]) -> Workload:
         unseen = next((pod for pod in live if pod.owner_uid not in workload.owner_uids), None)
         if unseen:
             return replace(workload, revision=unseen.revision, caught_up=False)
-        if workload.has_old_parts and not workload.held:  # its next move follows from what it counts
-            ready = Counter(pod.owner_uid for pod in live if pod.ready)
-            owned = Counter(pod.owner_uid for pod in live)
-            sizes = {part.uid: part.replicas for part in workload.parts}
-            about_to_remove = any(count > sizes.get(owner, 0) for owner, count in owned.items())
-            if about_to_remove or any(part.available != ready[part.uid] for part in workload.parts):
-                return replace(workload, caught_up=False)
+        if workload.exchanging and not _parts_at_rest(workload, live):
+            return replace(workload, caught_up=False)
         return workload
     if not live:
         return workload
@@ -189,3 +184,12 @@ def _at_rest(deployment: Workload, current: Part, active: Sequence[Part]) -> boo
     unavailable = share(deployment.max_unavailable, replicas, round_up=False) or (0 if surge else 1)
     can_add = current.replicas < replicas and old + current.replicas < replicas + surge
     return not can_add and old + current.available <= replicas - unavailable
+
+
+def _parts_at_rest(deployment: Workload, live: Sequence[Pod]) -> bool:
+    """Whether each ReplicaSet has the pods that it should, and has counted those that are Ready."""
+    owned = Counter(pod.owner_uid for pod in live)
+    ready = Counter(pod.owner_uid for pod in live if pod.ready)
+    sizes = Counter({part.uid: part.replicas for part in deployment.parts})
+    about_to_resize = owned - sizes or (sizes - owned and not deployment.refusal)
+    return not about_to_resize and all(part.available == ready[part.uid] for part in deployment.parts)

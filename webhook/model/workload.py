@@ -59,3 +59,8 @@ class Workload(Named):
     @property
     def has_old_parts(self) -> bool:
         return any(part.name != self.revision for part in self.parts)
+
+    @property
+    def exchanging(self) -> bool:
+        """Whether it removes an old pod for each new one that it counts as available."""
+        return self.has_old_parts and not self.held

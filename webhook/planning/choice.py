@@ -150,11 +150,19 @@ def _for_rollout(at: Situation, goal: Goal, pods: list[Pod], already: int) -> li
     # An old pod that a new one has relieved is closed, so that the scale can take it. But not while the
     # workload may be about to remove another in exchange for the same new pod.
     stay = [pod for pod in needed if pod.open] if goal.shedding and workload.caught_up else opened
+    if not workload.has_old_parts:  # a starting pod gives its place up to the warm spare that relieved it
+        stay = [pod for place, pod in enumerate(stay, already) if pod.warm or place < goal.open_at_most]
     still_closing = sum(pod.ready and not pod.gates_open for pod in pods)
     room = max(0, goal.open_at_most - already - len(opened) - still_closing * goal.shedding)
-    join = [pod for pod in needed if not pod.open]
+    shrinking = _shrinking(at) if goal.capped and workload.exchanging else set()
+    join = [pod for pod in needed if not pod.open and not (pod.gated and pod.owner_uid in shrinking)]
     # With no gate a pod is available to its workload, which will remove one that serves in exchange.
     return stay + join[:room] + [pod for pod in join[room:] if not pod.gated and workload.parts]
+
+
+def _shrinking(at: Situation) -> set[str]:
+    """The owners that are about to remove a pod. If it were Ready by then, another would go in exchange."""
+    return {pod.owner_uid for pod in removed_at(at.workload, at.live, at.workload.replicas, lambda pod: 0)}
 
 
 def _spares(goal: Goal, pods: list[Pod]) -> dict[str, Want]:

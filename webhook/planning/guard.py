@@ -48,7 +48,7 @@ def guard(
         elif standing is Standing.SERVING:
             allowed = slack > 0
         elif standing is Standing.FAILING:
-            allowed = not (short and substitute_coming)
+            allowed = goal.capped or not (short and substitute_coming)
         else:
             # It gets traffic that is not counted, or soon may. If it is unresponsive, closing it would
             # make it look like a good spare, to be tried again and again.
@@ -91,7 +91,7 @@ def _replicas(at: Situation, goal: Goal, choice: Choice, may_lower: bool) -> int
         return current
     if not all([at.drained(pod) for pod in choice.leaving(at.live)]):  # noqa: C419 - each sets its alarm
         return current
-    if at.workload.has_old_parts and not at.workload.held and not _has_settled(at):
+    if at.workload.exchanging and not _has_settled(at):
         return current
     # Where podgate cannot pick the victims, as in a rollout, go as far down as is safe for now.
     stride = max(1, (current - wanted) // _COUNTS_TRIED)
@@ -101,7 +101,9 @@ def _replicas(at: Situation, goal: Goal, choice: Choice, may_lower: bool) -> int
 
 
 def _has_settled(at: Situation) -> bool:
-    """The workload's controller has a cache of its own, which may not yet show what podgate has seen."""
+    """Whether the workload's controller, which has a cache of its own, counts no closed pod as available."""
+    if any(pod.ready and not pod.open for pod in at.live):
+        return False
     # The kubelet's times are cut to whole seconds.
     latest = max((max(pod.flipped_at, pod.ready_changed + 1) for pod in at.seen.pods), default=0.0)
     return at.has_passed(latest, _SETTLING)
@@ -111,14 +113,14 @@ def _safe_at(at: Situation, goal: Goal, choice: Choice, replicas: int) -> bool:
     def takes_traffic(pod: Pod) -> bool:
         return pod.open and (pod.ready or pod.warm)
 
+    def may_turn_ready(pod: Pod) -> bool:
+        return not pod.stuck and (pod.open or choice.wants[pod.uid].state is State.ONLINE)
+
     removed = removed_at(at.workload, at.live, replicas, lambda p: takes_traffic(p) + (not at.drained(p)))
-    # A rolling Deployment removes pods down to its new floor at once. It would count as available those
-    # that podgate has just closed, and those that the scale has just removed: an open one that is still
-    # starting may turn Ready first.
-    if at.workload.has_old_parts and not at.workload.held:
-        starting_or_serving = any(pod.open and not pod.stuck for pod in removed)
-        if starting_or_serving or any(pod.ready and not pod.open for pod in at.live):
-            return False
+    # A rolling Deployment removes pods down to its new floor at once, and still counts as available those
+    # that the scale has just removed. One that is starting, or about to be opened, may turn Ready first.
+    if at.workload.exchanging and any(may_turn_ready(pod) for pod in removed):
+        return False
     lost = sum(map(takes_traffic, removed))
     if lost and len(at.serving) - lost < goal.online:
         return False

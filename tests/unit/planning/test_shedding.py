@@ -1,0 +1,94 @@
+"""Shed against a Deployment controller that acts later than podgate, or on an older view."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.unit.planning.cluster import Cluster
+from tests.unit.planning.histories import Setup, roll
+from tests.unit.planning.pods import START_SECONDS, ModelPod
+from tests.unit.planning.workloads import Deployment
+from webhook.planning.plan import Flip
+from webhook.planning.planner import make_plan
+
+OLD, NEW = "web-v1", "web-v2"
+
+
+def new_pods(web: Cluster) -> list[ModelPod]:
+    return [pod for pod in web.pods.live if pod.revision == NEW]
+
+
+def opened(plan) -> list[str]:
+    return [move.pod.name for move in plan.moves if isinstance(move, Flip) and move.opens]
+
+
+@pytest.fixture
+def web():
+    """Ten old pods, of which four serve, and one new pod that podgate has yet to touch."""
+    web = Setup(Deployment(0, 1), online=4, cutoff=7, during_rollout="Shed").start()
+    roll(web)
+    for _ in range(5):
+        web.let_kubernetes_act()
+    assert [pod.state for pod in new_pods(web)] == ["New"]
+    return web
+
+
+def test_the_scale_spares_a_new_pod_that_is_about_to_be_opened(web):
+    plan = web.plan()
+
+    assert opened(plan) == [new_pods(web)[0].name]
+    assert plan.scale.replicas == 6  # at five, the new ReplicaSet's share would round to none
+
+
+def test_no_scale_while_a_replica_set_has_a_pod_to_make(web):
+    web.pods.every.remove(new_pods(web)[0])
+
+    assert web.plan().scale is None
+
+
+def test_a_pod_that_a_quota_refuses_is_not_waited_for(web):
+    web.pods.every.remove(new_pods(web)[0])
+    seen = web.seen()
+
+    plan = make_plan(replace(seen, target=replace(seen.target, refusal="exceeded quota")), web.now)
+
+    assert plan.scale.replicas == 4
+
+
+def test_no_scale_while_a_replica_set_has_a_pod_to_remove(web):
+    web.pods.create("web-v1-extra", OLD, OLD, {"pod-template-hash": "v1"}, web.now)
+
+    assert web.plan().scale is None
+
+
+def test_no_scale_until_the_controller_has_had_time_to_see_the_last_flip(web):
+    web.write(*web.plan().moves)
+    assert web.plan().scale is None
+
+    web.now += 1.5
+
+    assert web.plan().scale.replicas == 6
+
+
+def test_a_pod_that_a_scale_is_about_to_remove_is_not_opened(web):
+    web.workload.replicas = 4  # which its controller has yet to see
+
+    assert opened(web.plan()) == []
+
+
+def test_a_starting_pod_is_closed_as_a_warm_spare_takes_its_place():
+    web = Setup(Deployment(None), online=2, cutoff=4, during_rollout="Shed").start()
+    roll(web)
+    while not new_pods(web):
+        web.let_kubernetes_act()
+    web.let_kubernetes_act()
+    web.workload.replicas = 2  # too late: its controller has made six pods
+    web.reconcile()
+    assert len(web.having("Online")) == 3
+
+    for spare in web.having("Cutoff")[:2]:
+        spare.born -= START_SECONDS
+    web.pods.sync(web.now)
+    web.reconcile()
+
+    assert sorted(pod.holds("ContainersReady") for pod in web.having("Online")) == [False, True, True]
