@@ -47,6 +47,8 @@ sidecar:
   metricsPort: 9091
   # How long a leader may be silent before another replica takes over.
   leaseSeconds: 15
+  # How many of one profile's pods are patched at a time. Fewer are slower, and gentler on a small API server.
+  concurrentFlips: 64
   # Log what would be done to profiles' pods, and do none of it. New pods still open.
   dryRun: false
   # Request 128 MiB plus 2 KiB for each pod that podgate manages: this is enough for 16,000.

@@ -58,6 +58,20 @@ async def with_spares(stage: Stage, name: str, spares: int) -> App:
     return stage.kept[name]
 
 
+async def ask_for(app: App, spares: int, online: bool) -> None:
+    await app.set(online=1 + spares if online else 1, cutoff=0 if online else spares)
+
+
+async def until_settled(stage: Stage, app: App, ready: int) -> None:
+    """Until the simulated kubelet and the workload's controllers have caught up."""
+
+    async def counted() -> bool:
+        return (await stage.api.get(app.path))["status"].get("readyReplicas") == ready
+
+    await until(counted, what=f"{ready} pods to be Ready", timeout=PATIENCE)
+    await asyncio.sleep(stage.sizes.rest)
+
+
 async def patch_status(api, pod: Object, body: Object) -> Object:
     return await api.patch(f"{path_of(pod)}/status", body, "strategic")
 

@@ -64,13 +64,29 @@ def rows(sizes: Sizes) -> dict[str, list[Row]]:
     bare, start = "a bare aiohttp handler", "starting a pod"
     review, creation = "Webhook CPU for each review", "Creating a pod"
     change = f"{sizes.batch:,} pods, profile to last gate (simulated kubelet)"
-    during = "during that change, p99 (simulated kubelet)"
     fleet = f"{sizes.fleet:,} pods"
     profiles = sizes.replayed_profiles
     replay = f"Replay of {profiles * sizes.recorded_pods:,} pods and {profiles:,} profiles"
 
     def one_pod(mode: str) -> str:
         return f"One pod, profile to EndpointSlice, {mode} (real node)"
+
+    def neighbours(setting: str, change: str, target: float | None) -> list[Row]:
+        return [
+            Row(
+                f"{what} during {change}, p99 (simulated kubelet)",
+                *(
+                    f"{setting}.{probe}.busy",
+                    MS,
+                    excess,
+                    target,
+                    f"{setting}.{probe}.idle",
+                    "when idle",
+                    "p99",
+                ),
+            )
+            for probe, what in (("new", "A new pod's opening"), ("flip", "A flip elsewhere"))
+        ]
 
     # fmt: off
     return {
@@ -94,8 +110,10 @@ def rows(sizes: Sizes) -> dict[str, list[Row]]:
         "batch": [
             Row(change, "batch.podgate", S, ratio, 1.2, "batch.direct", "the same patches, sent directly"),
             Row(change, "batch.podgate", S, gain, 2.5, "batch.kapacity", "Kapacity's method"),
-            Row(f"A new pod's opening {during}", "new.busy", MS, excess, 250, "new.idle", "when idle", "p99"),
-            Row(f"A flip elsewhere {during}", "flip.busy", MS, excess, 250, "flip.idle", "when idle", "p99"),
+            *neighbours("default", "that change", 250),
+            *neighbours("gentle", "that change, one flip at a time", 250),
+            Row("That change among those neighbours, one flip at a time (simulated kubelet)", "gentle.change",
+                S, ratio, None, "default.change", "the default"),
         ],
         "growth": [
             Row(f"Sidecar's peak memory for each pod, {sizes.small_fleet:,} to {fleet} (simulated kubelet)",
@@ -110,12 +128,15 @@ def rows(sizes: Sizes) -> dict[str, list[Row]]:
         "large": [
             Row(f"Sidecar CPU for each pod in a change of {sizes.large_batch:,} (simulated kubelet)",
                 "change.large", US, ratio, 1.5, "change.batch", f"a change of {sizes.batch:,}"),
+            *neighbours("large", f"the change of {sizes.large_batch:,}", None),
+            Row("Longest between Lease renewals during that change", "large.renewal", S, alone, 10),
         ],
         "replay": [
             Row(f"Sidecar CPU for each pod event, {sizes.many_profiles:,} profiles (replay)", "event.many",
                 US, ratio, 1.5, "event.few", f"{sizes.few_profiles} profiles"),
             Row(f"{replay}: peak memory", "replay.memory", MIB, alone, 512),
             Row("The same replay: CPU until synced", "replay.sync", S, alone, 60),
+            Row("The same replay: CPU to list every pod again, all changed", "replay.relist", S, alone, None),
             Row("The same replay: longest block of the event loop", "replay.block", MS, alone, None),
             Row("The same replay: longest between Lease renewals", "replay.renewal", S, alone, 10),
             Row("The same replay: times the Lease was lost", "replay.terms_lost", COUNT, alone, 0),

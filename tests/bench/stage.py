@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
 
 from tests.bench.sizes import Sizes
 from tests.bench.usage import cpu_seconds
@@ -33,9 +35,9 @@ class Stage:
         return shop
 
     @asynccontextmanager
-    async def sidecar(self) -> AsyncIterator[Podgate]:
+    async def sidecar(self, *flags: str) -> AsyncIterator[Podgate]:
         """A new process, once it leads and has planned every profile."""
-        async with running(Podgate(self.cluster, "sidecar")) as sidecar:
+        async with running(Podgate(self.cluster, "sidecar", *flags)) as sidecar:
             await self.until_synced(sidecar)
             yield sidecar
 
@@ -56,6 +58,15 @@ class Stage:
             return cpu_seconds(process.process.pid) - before < _IDLE_SHARE * seconds
 
         await until(idle, what="podgate to be idle", timeout=PATIENCE)
+
+    def longest_between_renewals(self, first_write: int) -> float:
+        """Of the Lease, from that place in the audit log."""
+        renewals = [
+            datetime.fromisoformat(write["stageTimestamp"]).timestamp()
+            for write in self.cluster.audit()[first_write:]
+            if write["objectRef"]["resource"] == "leases" and write["responseStatus"]["code"] < 300
+        ]
+        return max(later - earlier for earlier, later in pairwise(renewals))
 
 
 @asynccontextmanager

@@ -289,7 +289,7 @@ async def test_a_large_change_starves_neither_the_lease_nor_a_neighbour_nor_a_ne
             lambda: [c for c in proxy.seen(writes("/leases")) if c.at > began and c.status == 200]
         )
         assert (
-            sum(call.request is not None and call.request.transport is not None for call in held.calls) <= 24
+            sum(call.request is not None and call.request.transport is not None for call in held.calls) <= 64
         )
     await until_big("Cutoff")
     assert manifests.is_true(await shop.pod(pod), GATE)

@@ -80,6 +80,19 @@ async def test_on_sigterm_a_follower_takes_over_at_once_with_a_warm_cache(rig):
     assert len(second.proxy.seen(lists("deployments"))) == 1
 
 
+async def test_a_replica_that_starts_with_the_lease_free_lists_the_pods_once(rig):
+    await rig.replica("webhook")
+    first = await rig.replica("sidecar")
+    web = await rig.shop.app(online=2, cutoff=0)
+    await asyncio.to_thread(first.stop)
+
+    second = await rig.replica("sidecar")
+    await web.set(online=1, cutoff=1)
+    await web.until_ensured()
+
+    assert len(second.proxy.seen(lists("/api/v1/pods"))) == 1
+
+
 async def test_a_new_leader_whose_watch_was_behind_does_not_undo_what_the_last_one_opened(rig):
     await rig.replica("webhook")
     first = await rig.replica("sidecar")

@@ -1,12 +1,12 @@
-"""Skipping managedFields changes nothing else, whatever a tenant has put in an object."""
+"""The short cuts in parsing change nothing that is read, whatever a tenant has put in an object."""
 
 import orjson
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.unit.reviews import seeded
-from webhook.kube.decoding import leniently, without_managed_fields
+from webhook.kube.decoding import item_by_item, leniently, without_managed_fields
 
 _awkward = st.lists(st.sampled_from([*'"\\[]{},:x', '"managedFields":[', "}]}"]), max_size=4).map("".join)
 _values = st.recursive(
@@ -58,3 +58,33 @@ def test_json_that_orjson_refuses_loses_only_its_odd_part(odd):
 def test_a_reply_that_is_cut_short_or_not_json_is_still_refused(body):
     with pytest.raises(ValueError, match=r"cut short|Expecting value"):
         leniently(body)
+
+
+_nested = st.recursive(
+    _awkward,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["metadata", "items"]), inner)
+    ),
+    max_leaves=8,
+)
+_items = st.builds(lambda inner: {"metadata": {"odd": inner}}, _nested) | st.builds(dict, spec=_nested)
+
+
+@seeded
+@given(st.lists(_items, max_size=4), st.permutations(["kind", "metadata", "items"]))
+@example([{"metadata": {}}, {"metadata": {"odd": [{}, {"metadata": {}}]}}], ["metadata", "items"])
+@example([{"spec": {"a": 1, "items": [{"metadata": {}}]}}], ["metadata", "items"])
+def test_a_list_that_is_read_item_by_item_is_the_list_that_was_sent(items, order):
+    parts = {"kind": "PodList", "metadata": {"continue": "next"}, "items": items}
+
+    page = item_by_item(orjson.dumps({key: parts[key] for key in order}), orjson.loads, orjson.loads)
+
+    assert (page["metadata"], list(page["items"])) == (parts["metadata"], items)
+
+
+def test_an_ordinary_list_is_never_parsed_whole():
+    body = b'{"kind":"PodList","metadata":{},"items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}]}\n'
+
+    page = item_by_item(body, orjson.loads, pytest.fail)
+
+    assert [item["metadata"]["name"] for item in page["items"]] == ["a", "b"]

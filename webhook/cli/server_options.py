@@ -121,6 +121,16 @@ LeaseSeconds = Annotated[
         help="How long a leader may be silent before another takes over.",
     ),
 ]
+ConcurrentFlips = Annotated[
+    int,
+    typer.Option(
+        "--concurrent-flips",
+        min=1,
+        max=256,
+        metavar="PODS",
+        help="How many of one profile's pods are patched at a time.",
+    ),
+]
 DryRun = Annotated[
     bool,
     typer.Option(

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 _CA_LIFETIME = "365d"
 _LEAF_LIFETIME = "7d"
 _LEASE_SECONDS = 15
+_CONCURRENT_FLIPS = 64
 
 
 def webhook(
@@ -55,6 +56,7 @@ def sidecar(
     metrics_port: flag.MetricsPort = 9091,
     identity: flag.Identity = None,
     lease_seconds: flag.LeaseSeconds = _LEASE_SECONDS,
+    concurrent_flips: flag.ConcurrentFlips = _CONCURRENT_FLIPS,
     dry_run: flag.DryRun = False,
     shutdown_delay: flag.ShutdownDelay = 0,
     kubeconfig: Kubeconfig = None,
@@ -68,13 +70,8 @@ def sidecar(
         from webhook.cli.processes import Process, serve_sidecar
         from webhook.sidecar.service import SidecarSettings
 
-        settings = SidecarSettings(
-            namespace=namespace,
-            identity=identity or _new_identity(),
-            lease_seconds=lease_seconds,
-            linger_seconds=shutdown_delay,
-            dry_run=dry_run,
-        )
+        name = identity or _new_identity()
+        settings = SidecarSettings(namespace, name, lease_seconds, concurrent_flips, dry_run, shutdown_delay)
         await serve_sidecar(Process(kubeconfig, context, host, metrics_port, stop), settings)
 
     _until_stopped(serve, log_format, log_level)
@@ -87,6 +84,7 @@ def run(
     metrics_port: flag.MetricsPort = 9090,
     identity: flag.Identity = None,
     lease_seconds: flag.LeaseSeconds = _LEASE_SECONDS,
+    concurrent_flips: flag.ConcurrentFlips = _CONCURRENT_FLIPS,
     dry_run: flag.DryRun = False,
     shutdown_delay: flag.ShutdownDelay = 0,
     ca_lifetime: flag.CaLifetime = _CA_LIFETIME,
@@ -109,13 +107,7 @@ def run(
         await serve_both(
             Process(kubeconfig, context, host, metrics_port, stop),
             WebhookSettings(namespace, host, port, shutdown_delay, *lifetimes, tls_dir, publish_ca),
-            SidecarSettings(
-                namespace=namespace,
-                identity=identity or _new_identity(),
-                lease_seconds=lease_seconds,
-                linger_seconds=0,
-                dry_run=dry_run,
-            ),
+            SidecarSettings(namespace, identity or _new_identity(), lease_seconds, concurrent_flips, dry_run),
         )
 
     _until_stopped(serve, log_format, log_level)

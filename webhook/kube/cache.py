@@ -50,7 +50,7 @@ class Cache(Store[T]):
         self.synced = asyncio.Event()  # the first list is complete
         self.tried = asyncio.Event()  # the first list is complete, or has failed once
         self.error: KubeError | None = None  # why the cache is falling behind, if it is
-        self._failing_since = self._last_page_at = 0.0
+        self._failing_since = self._last_page_at = self._list_began_at = 0.0
         self._lists_asked = self._lists_made = 0
         self._attempt: asyncio.Timeout | None = None
 
@@ -59,8 +59,13 @@ class Cache(Store[T]):
         """Whether there is reason to think that the cluster has moved on."""
         return self.error is not None or self._lists_made != self._lists_asked
 
-    def catch_up(self) -> None:
-        """Drop the watch, which may be late or dead with no sign of it, and list again."""
+    def catch_up(self, moment: float) -> None:
+        """See to it that all is known that happened up to a moment of `time.monotonic`.
+
+        A watch may be late or dead with no sign of it, so only a list that began later is proof.
+        """
+        if self._list_began_at > moment:
+            return
         self._lists_asked += 1
         if self._attempt and not self._attempt.expired():
             self._attempt.reschedule(0)
@@ -113,7 +118,7 @@ class Cache(Store[T]):
                     asked = self._lists_asked
                     if version is None or asked != self._lists_made:
                         version = await self.load()
-                        self._lists_made = asked
+                        self._lists_made, self._list_began_at = asked, began
                         self.synced.set()
                         self.tried.set()
                     path = self.resource.path(self._namespace)

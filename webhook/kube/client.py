@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import cast
 from urllib.parse import urlencode
 
@@ -16,7 +15,7 @@ from yarl import URL
 
 from webhook.kube import metrics
 from webhook.kube.credentials import Login, log_in
-from webhook.kube.decoding import leniently
+from webhook.kube.decoding import item_by_item, leniently
 from webhook.kube.errors import (
     ApiError,
     BadConfiguration,
@@ -35,7 +34,7 @@ _CONNECT_TIMEOUT = 5.0
 _READ_ATTEMPTS = 3
 _LONGEST_RETRY_AFTER = 30.0
 _TOKEN_LIFE = 60.0  # ServiceAccount tokens and exec plugins' tokens both rotate
-_PAGE = 100  # objects; a parsed page is the peak of a list's memory
+_PAGE = 100  # objects; a page is the peak of a list's memory
 _PAGE_BYTES = 8 << 20
 _SMALL_PAGE = 5  # that many of the largest objects that etcd takes fit in those bytes
 
@@ -60,23 +59,8 @@ class Kube:
         self.server = str(login.configuration.host)
         self.namespace = login.namespace
 
-    async def get(
-        self,
-        path: str,
-        query: Query | None = None,
-        *,
-        timeout: float = TIMEOUT,
-        most_bytes: int | None = None,
-    ) -> Json:
-        attempt = partial(self.send, "GET", path, query=query, timeout=timeout, most_bytes=most_bytes)
-        for failures in range(_READ_ATTEMPTS - 1):
-            try:
-                return await attempt()
-            except KubeError as error:
-                if not is_passing(error):
-                    raise
-                await asyncio.sleep(error.retry_after or 0.1 * 2**failures)
-        return await attempt()
+    async def get(self, path: str, query: Query | None = None, *, timeout: float = TIMEOUT) -> Json:
+        return self._parse(await self._fetch(path, query, timeout))
 
     async def find(self, path: str) -> Json | None:
         try:
@@ -85,13 +69,17 @@ class Kube:
             return None
 
     async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[Json]:
-        """One consistent list, a page at a time. Raises Expired if it takes too long to read."""
+        """One consistent list, a page at a time. Raises Expired if it takes too long to read.
+
+        A page's items can be gone through only once.
+        """
         paging = {**(query or {}), "limit": str(_PAGE)}
         while True:
             try:
-                page = await self.get(path, paging, timeout=3 * TIMEOUT, most_bytes=_PAGE_BYTES)
+                body = await self._fetch(path, paging, 3 * TIMEOUT, most_bytes=_PAGE_BYTES)
             except _TooLarge:
-                page = await self.get(path, {**paging, "limit": str(_SMALL_PAGE)}, timeout=3 * TIMEOUT)
+                body = await self._fetch(path, {**paging, "limit": str(_SMALL_PAGE)}, 3 * TIMEOUT)
+            page = item_by_item(body, self._decode, self._parse)
             paging["continue"] = page["metadata"].get("continue", "")
             yield page
             if not paging["continue"]:
@@ -111,14 +99,13 @@ class Kube:
         query: Query | None = None,
         content_type: str = "application/json",
         timeout: float = TIMEOUT,
-        most_bytes: int | None = None,
         before_sending: Callable[[], None] | None = None,
     ) -> Json:
         """Make one call. `before_sending` runs at the last moment, and may raise to prevent it."""
         limits = aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_TIMEOUT)
         data = None if body is None else orjson.dumps(body)
         async with self._open(method, path, query, limits, data, content_type, before_sending) as response:
-            return self._parse(await _read(response, most_bytes))
+            return self._parse(await response.read())
 
     async def stream(self, path: str, query: Query, *, silence: float) -> AsyncGenerator[list[Json], None]:
         """The JSON lines of a response, in the batches they arrive in. The first batch is empty."""
@@ -130,6 +117,23 @@ class Kube:
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 yield [self._parse(line) for line in lines if line]
                 await asyncio.sleep(0)  # a full buffer would otherwise keep the event loop to itself
+
+    async def _fetch(
+        self, path: str, query: Query | None, timeout: float, most_bytes: int | None = None
+    ) -> bytes:
+        async def attempt() -> bytes:
+            limits = aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_TIMEOUT)
+            async with self._open("GET", path, query, limits) as response:
+                return await _read(response, most_bytes)
+
+        for failures in range(_READ_ATTEMPTS - 1):
+            try:
+                return await attempt()
+            except KubeError as error:
+                if not is_passing(error):
+                    raise
+                await asyncio.sleep(error.retry_after or 0.1 * 2**failures)
+        return await attempt()
 
     def _parse(self, body: bytes) -> Json:
         try:
@@ -228,6 +232,9 @@ async def connect(
     login = await log_in(kubeconfig, context)
     # Python 3.13 demands extensions that the CAs of older clusters lack. kubectl does not.
     login.configuration.disable_strict_ssl_verification = True
+    # Left to aiohttp, the environment and ~/.netrc would be read again, in threads, for every call.
+    login.configuration.trust_env = False
+    login.configuration.proxy = login.proxy
     try:
         # No limit on connections here: a shared one would let bulk writes starve the Lease. See lanes.py.
         transport = RESTClientObject(login.configuration, maxsize=0)

@@ -1,7 +1,9 @@
-"""Parsing what the API server sends, less the one large part that the servers never read."""
+"""Parsing what the API server sends, at as little cost as can be."""
 
 import json
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -10,6 +12,7 @@ import orjson
 _MANAGED_FIELDS = b'"managedFields":['
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]')
 _DEEPEST = 100
+_ITEM = b'{"metadata":{'  # how each item in a list of a built-in kind begins
 
 
 def leniently(body: bytes) -> Any:
@@ -56,3 +59,25 @@ def _is_a_whole_list(text: bytes) -> bool:
     if b"[" in text or b"\\\\" in text:  # after two backslashes, a quote may be escaped or not
         return False
     return (text.count(b'"') - text.count(b'\\"')) % 2 == 0
+
+
+def item_by_item(body: bytes, decode: Callable[[bytes], Any], whole: Callable[[bytes], Any]) -> Any:
+    """A list whose items are parsed as they are asked for. Unlike a whole page, one fits in the CPU's cache.
+
+    Where an item begins is only guessed. After a wrong guess a piece is not JSON, and `whole` takes over.
+    """
+    head, found, rest = body.partition(b',"items":[' + _ITEM)
+
+    def items() -> Iterator[Any]:
+        for index, piece in enumerate(rest.rstrip().removesuffix(b"]}").split(b"," + _ITEM)):
+            try:
+                item = decode(_ITEM + piece)
+            except orjson.JSONDecodeError:
+                yield from whole(body)["items"][index:]
+                return
+            yield item
+
+    with suppress(orjson.JSONDecodeError):
+        if found and "metadata" in (page := decode(head + b"}")):
+            return page | {"items": items()}
+    return whole(body)

@@ -76,6 +76,9 @@ class Election:
         self._held_until = -math.inf  # somebody is taken to be leading until this
         self._leading_until = -math.inf
         self._error: KubeError | None = None
+        self._in_use_until = math.inf  # by `time.monotonic`
+        self.others_stopped_by = math.inf  # by the same clock: when the last term before ours was surely over
+        self.first_look = self._cache.tried
 
     def leading(self) -> bool:
         return _now() < self._leading_until
@@ -113,6 +116,7 @@ class Election:
         elif old and new and old.uid == new.uid and old.holder:  # released, so its holder has stopped writing
             self._taken_until = -math.inf
             self._held_until = _now() + _HANDOVER_SECONDS
+        self._in_use_until = time.monotonic() + max(0.0, self._taken_until - _now())
         self._changed.set()
 
     async def _until_free(self) -> None:
@@ -145,6 +149,8 @@ class Election:
         }
         if not ours:
             spec |= {"acquireTime": stamp, "leaseTransitions": record.transitions + 1}
+        if not self.leading():
+            self.others_stopped_by = self._in_use_until
         sent_at = _now()
         if not await self._write(record, spec):
             return False

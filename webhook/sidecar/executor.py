@@ -21,9 +21,9 @@ from webhook.sidecar.refusals import Refusals
 from webhook.sidecar.resources import PROFILES
 from webhook.sidecar.world import World
 
-# A long change is planned afresh this often, so that an undo or a failing pod need not wait for its end.
-# Planning costs more with more pods, so the slice grows with them.
-_SHORTEST_SLICE = 0.5
+# A long change is planned afresh this often, so that a failing pod need not wait for its end. Planning costs
+# more with more pods, so the slice grows with them. An edit of the profile, as by an undo, ends it at once.
+_SHORTEST_SLICE = 1.0
 _SLICE_PER_POD = 0.0004
 
 
@@ -52,10 +52,11 @@ class Outcome:
 
 
 class Executor:
-    def __init__(self, world: World, writer: Writer, pod_writes: PodWrites) -> None:
+    def __init__(self, world: World, writer: Writer, pod_writes: PodWrites, *, concurrency: int) -> None:
         self._world = world
         self._writer = writer
         self._pod_writes = pod_writes
+        self._concurrency = concurrency
 
     async def carry_out(self, seen: Seen, plan: Plan, refusals: Refusals) -> Outcome:
         outcome, profile = Outcome(), seen.profile
@@ -94,8 +95,12 @@ class Executor:
             refusals.succeeded(move)
             outcome.moved.append(move)
 
-        patches = (move for move in moves if not isinstance(move, Evict))
-        for move, error in await write_each(takewhile(lambda _: time.monotonic() < deadline, patches), make):
+        def still_current(_: Move) -> bool:
+            profile = self._world.profiles.get(*seen.profile.key) or seen.profile
+            return profile.generation == seen.profile.generation and time.monotonic() < deadline
+
+        patches = takewhile(still_current, (move for move in moves if not isinstance(move, Evict)))
+        for move, error in await write_each(patches, make, concurrency=self._concurrency):
             if refusals.failed(move, error, time.time()):
                 outcome.failed = True
             else:

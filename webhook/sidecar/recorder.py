@@ -15,6 +15,10 @@ from webhook.planning.events import Event
 
 log = logging.getLogger(__name__)
 
+# Seconds that an Event or a status waits after a flip. The kubelet and the EndpointSlice controller have
+# writes of their own to make before traffic moves, and these would compete with them.
+TRAFFIC_FIRST = 0.1
+
 _BACKLOG = 1000
 _BURST = 20  # events of one reason for one profile
 _REFILL_SECONDS = 15.0
@@ -50,6 +54,7 @@ class Recorder:
     async def run(self) -> NoReturn:
         while True:
             profile, event, at = await self._backlog.get()
+            await asyncio.sleep(min(at + TRAFFIC_FIRST - time.time(), TRAFFIC_FIRST))
             stamp = format_time(at, "seconds")
             body = {
                 "metadata": {"name": f"{profile.name[:200].rstrip('.-')}.{time.time_ns():x}"},

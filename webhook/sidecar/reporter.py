@@ -8,12 +8,12 @@ from webhook.kube.cache import Cache
 from webhook.kube.errors import Conflict, NotFound
 from webhook.kube.writes import Writer
 from webhook.model.profile import Profile
-from webhook.model.status import dump_status
+from webhook.model.status import Status, dump_status
 from webhook.planning.events import events_for_writes, warnings_for
 from webhook.planning.plan import Plan
-from webhook.planning.status import is_news, with_failure
+from webhook.planning.status import is_news, must_be_remembered, with_failure
 from webhook.sidecar.executor import Outcome
-from webhook.sidecar.recorder import Allowance, Recorder
+from webhook.sidecar.recorder import TRAFFIC_FIRST, Allowance, Recorder
 from webhook.sidecar.resources import PROFILES
 
 _PROGRESS_INTERVAL = 1.0
@@ -24,7 +24,18 @@ class Reported:
     """Of one profile."""
 
     at: float = -math.inf
+    not_before: float | None = None  # set by the first flip that the status has yet to tell of
     allowance: Allowance = field(default_factory=Allowance)
+
+    def put_off(self, profile: Profile, status: Status, outcome: Outcome, now: float) -> float:
+        """Seconds for which the write can wait, in the hope that a later plan knows better."""
+        if outcome.moved and self.not_before is None:
+            self.not_before = now + TRAFFIC_FIRST
+        if not is_news(profile.status, status):
+            return max(self.at + _PROGRESS_INTERVAL, self.not_before or now) - now
+        if outcome.problem or must_be_remembered(profile, status):
+            return 0.0
+        return (self.not_before or now) - now
 
 
 class Reporter:
@@ -45,16 +56,9 @@ class Reporter:
         if outcome.problem:
             status = with_failure(profile, status, outcome.problem, time.time())
         if outcome.superseded or status == profile.status:
+            reported.not_before = None
             return None
-        if (
-            outcome.moved
-            and not outcome.problem
-            and status.memory == profile.status.memory
-            and len(outcome.moved) == len(plan.moves)
-        ):
-            return 0.0  # the next plan, which follows at once, knows better
-        wait = reported.at + _PROGRESS_INTERVAL - time.monotonic()
-        if wait > 0 and not is_news(profile.status, status):
+        if (wait := reported.put_off(profile, status, outcome, time.monotonic())) > 0:
             return wait
 
         # The status is the planner's memory, so a late write must not put an older one back.
@@ -67,7 +71,7 @@ class Reporter:
                     raise
                 return 0.0
             self._profiles.put_written(written)
-            reported.at = time.monotonic()
+            reported.at, reported.not_before = time.monotonic(), None
             for event in warnings_for(profile.status, status):
                 self._recorder.record(profile, event, reported.allowance)
         return None

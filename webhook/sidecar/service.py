@@ -38,15 +38,17 @@ _WATCH_GRACE = 3.0  # a watch that is down for longer means that new pods would 
 _STUCK_AFTER = 600.0  # every call has a timeout, so no turn can rightly take this long
 _SURVEY_SECONDS = 15.0
 _CHECK_SECONDS = 1.0
+_ROOM_FOR_OTHERS = 16  # writes in one namespace, beside those of one large change
 
 
 @dataclass(frozen=True, slots=True)
 class SidecarSettings:
     namespace: str
     identity: str
-    lease_seconds: int = 15
+    lease_seconds: int
+    concurrent_flips: int
+    dry_run: bool
     linger_seconds: float = 0.0
-    dry_run: bool = False
 
 
 class Sidecar:
@@ -73,12 +75,14 @@ class Sidecar:
 
         # Separate lanes: a change of thousands of pods must not delay a new pod, a status or a scale.
         control = writer(32, 8)
+        per_namespace = settings.concurrent_flips + _ROOM_FOR_OTHERS
+        flips = PodWrites(writer(2 * per_namespace, per_namespace), world.pods, self._suspect_rbac.set)
         self._recorder = Recorder(writer(1, 1))
         self._extensions = Extensions(kube, settings.namespace, self._profile_queue.add)
         self._opener = Opener(world, PodWrites(writer(48, 16), world.pods, self._suspect_rbac.set))
         self._reconciler = Reconciler(
             world,
-            Executor(world, control, PodWrites(writer(64, 24), world.pods, self._suspect_rbac.set)),
+            Executor(world, control, flips, concurrency=settings.concurrent_flips),
             Reporter(world.profiles, control, self._recorder),
             self._extensions,
             dry_run=settings.dry_run,
@@ -111,7 +115,9 @@ class Sidecar:
         gauges = Gauges(world.profiles, world.new_pods, queues, self._election.leading)
         REGISTRY.register(gauges)
         try:
-            async with in_background(world.profiles.run(), world.pods.run(), self._election.follow()):
+            async with in_background(
+                self._election.follow(), self._watch(world.profiles), self._watch(world.pods)
+            ):
                 async with in_background(self._work()):
                     await stop.wait()
                 # The Lease is released by now. The webhook beside us is draining, and still asks.
@@ -120,6 +126,10 @@ class Sidecar:
             REGISTRY.unregister(gauges)
             for watch in self._watches:
                 watch.cancel()
+
+    async def _watch(self, cache: Cache[Any]) -> NoReturn:
+        await self._election.first_look.wait()  # if the Lease is free, this list will do to lead by
+        await cache.run()
 
     async def _work(self) -> None:
         world = self._world
@@ -136,10 +146,10 @@ class Sidecar:
 
     async def _lead(self) -> None:
         """Returns, giving up the Lease, if this replica cannot open gates: the others count on it to."""
-        # The last leader may have acted on what our watches have yet to show. Until they have been made
-        # afresh, pods are opened but none is closed.
-        self._world.profiles.catch_up()
-        self._world.pods.catch_up()
+        # The last leader may have acted on what our watches have yet to show. Until they have caught
+        # up, pods are opened but none is closed.
+        self._world.profiles.catch_up(self._election.others_stopped_by)
+        self._world.pods.catch_up(self._election.others_stopped_by)
         self._in_office = True
         try:
             async with in_background(

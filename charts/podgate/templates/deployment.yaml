@@ -106,6 +106,7 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --identity=$(POD_NAME)
             - --lease-seconds={{ .Values.sidecar.leaseSeconds }}
+            - --concurrent-flips={{ .Values.sidecar.concurrentFlips }}
             - --metrics-port={{ .Values.sidecar.metricsPort }}
             {{- if .Values.sidecar.dryRun }}
             - --dry-run

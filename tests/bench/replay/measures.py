@@ -5,8 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import datetime
-from itertools import pairwise
 
 from tests.bench import Samples
 from tests.bench.replay.proxy import Replay
@@ -51,23 +49,20 @@ async def _largest_cluster(stage: Stage, recording: Recording) -> Samples:
         synced = cpu_seconds(sidecar.process.pid)
         metrics = await asyncio.to_thread(sidecar.metrics)
         assert sum(name.startswith("podgate_profile_replicas{") for name in metrics) == 3 * profiles
-        lists = replay.whole_lists_of_pods
+        lists, before_the_list = replay.whole_lists_of_pods, cpu_seconds(sidecar.process.pid)
         replay.expire_the_pod_watch()
         await until(lambda: replay.whole_lists_of_pods > lists, what="a new list", timeout=PATIENCE)
         await stage.until_idle(sidecar)
+        relisted = cpu_seconds(sidecar.process.pid) - before_the_list
         await _check_that_it_planned(replay, recording, profiles - 1)
         peak = peak_bytes(sidecar.process.pid)
         terms_lost = sum(line["message"] == "no longer leading" for line in sidecar.logs())
-    renewals = [
-        datetime.fromisoformat(write["stageTimestamp"]).timestamp()
-        for write in stage.cluster.audit()[written:]
-        if write["objectRef"]["resource"] == "leases" and write["responseStatus"]["code"] < 300
-    ]
     return {
         "replay.memory": [peak],
         "replay.sync": [synced],
+        "replay.relist": [relisted],
         "replay.block": [max(waits)],
-        "replay.renewal": [max(later - earlier for earlier, later in pairwise(renewals))],
+        "replay.renewal": [stage.longest_between_renewals(written)],
         "replay.terms_lost": [terms_lost],
     }
 
