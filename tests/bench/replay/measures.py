@@ -16,7 +16,7 @@ from tests.sandbox.waiting import until
 
 _PROFILES_PER_NAMESPACE = 10  # in the largest cluster
 _BETWEEN_EVENTS = 0.004  # long enough that no two are planned together, which would favour few profiles
-_BETWEEN_PROBES = 0.02
+_BETWEEN_PROBES = 0.1  # more often, and the probes alone would keep a slow machine from looking idle
 
 
 async def measure(stage: Stage) -> Samples:
