@@ -88,3 +88,8 @@ def test_an_ordinary_list_is_never_parsed_whole():
     page = item_by_item(body, orjson.loads, pytest.fail)
 
     assert [item["metadata"]["name"] for item in page["items"]] == ["a", "b"]
+
+
+def test_a_list_that_is_cut_after_an_item_is_refused():
+    with pytest.raises(orjson.JSONDecodeError):
+        item_by_item(b'{"metadata":{},"items":[{"metadata":{}}', orjson.loads, orjson.loads)

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import cast
 from urllib.parse import urlencode
 
@@ -37,6 +39,7 @@ _TOKEN_LIFE = 60.0  # ServiceAccount tokens and exec plugins' tokens both rotate
 _PAGE = 100  # objects; a page is the peak of a list's memory
 _PAGE_BYTES = 8 << 20
 _SMALL_PAGE = 5  # that many of the largest objects that etcd takes fit in those bytes
+_PASSWORD = re.compile(r"://.*@")  # aiohttp's errors quote a proxy's URL whole, and tenants may see them
 
 Query = Mapping[str, str]
 Decode = Callable[[bytes], Json]
@@ -60,7 +63,7 @@ class Kube:
         self.namespace = login.namespace
 
     async def get(self, path: str, query: Query | None = None, *, timeout: float = TIMEOUT) -> Json:
-        return self._parse(await self._fetch(path, query, timeout))
+        return await self._fetch(path, query, self._parse, timeout)
 
     async def find(self, path: str) -> Json | None:
         try:
@@ -74,12 +77,12 @@ class Kube:
         A page's items can be gone through only once.
         """
         paging = {**(query or {}), "limit": str(_PAGE)}
+        parse = partial(item_by_item, decode=self._decode, whole=self._parse)
         while True:
             try:
-                body = await self._fetch(path, paging, 3 * TIMEOUT, most_bytes=_PAGE_BYTES)
+                page = await self._fetch(path, paging, parse, 3 * TIMEOUT, most_bytes=_PAGE_BYTES)
             except _TooLarge:
-                body = await self._fetch(path, {**paging, "limit": str(_SMALL_PAGE)}, 3 * TIMEOUT)
-            page = item_by_item(body, self._decode, self._parse)
+                page = await self._fetch(path, {**paging, "limit": str(_SMALL_PAGE)}, parse, 3 * TIMEOUT)
             paging["continue"] = page["metadata"].get("continue", "")
             yield page
             if not paging["continue"]:
@@ -119,12 +122,12 @@ class Kube:
                 await asyncio.sleep(0)  # a full buffer would otherwise keep the event loop to itself
 
     async def _fetch(
-        self, path: str, query: Query | None, timeout: float, most_bytes: int | None = None
-    ) -> bytes:
-        async def attempt() -> bytes:
+        self, path: str, query: Query | None, parse: Decode, timeout: float, most_bytes: int | None = None
+    ) -> Json:
+        async def attempt() -> Json:
             limits = aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_TIMEOUT)
             async with self._open("GET", path, query, limits) as response:
-                return await _read(response, most_bytes)
+                return parse(await _read(response, most_bytes))
 
         for failures in range(_READ_ATTEMPTS - 1):
             try:
@@ -184,7 +187,8 @@ class Kube:
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
             metrics.API_ERRORS.labels("unreachable").inc()
             cause = "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-            raise Unreachable(f"cannot reach the API server at {self.server}: {cause}") from error
+            cause = _PASSWORD.sub("://", cause)
+            raise Unreachable(f"cannot reach the API server at {self.server}: {cause}") from None
 
     async def _authorization(self, token_life: float) -> str | None:
         asked_at = time.monotonic()

@@ -3,13 +3,12 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config import load_incluster_config, load_kube_config
 
 from webhook.kube.errors import BadConfiguration
+from webhook.kube.proxies import proxy_for
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -29,10 +28,7 @@ class Login:
     @property
     def proxy(self) -> str | None:
         """The kubeconfig's `proxy-url`, or else the one that HTTPS_PROXY and NO_PROXY choose."""
-        server = urlsplit(str(self.configuration.host))
-        inherited = None if proxy_bypass(server.hostname or "") else getproxies().get(server.scheme)
-        proxy = self.configuration.proxy or inherited
-        return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+        return self.configuration.proxy or proxy_for(str(self.configuration.host))
 
     async def renewed(self) -> "Login":
         """Read the token again. The context stays, even if the kubeconfig's current one has changed."""

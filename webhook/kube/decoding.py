@@ -66,10 +66,10 @@ def item_by_item(body: bytes, decode: Callable[[bytes], Any], whole: Callable[[b
 
     Where an item begins is only guessed. After a wrong guess a piece is not JSON, and `whole` takes over.
     """
-    head, found, rest = body.partition(b',"items":[' + _ITEM)
+    head, found, rest = body.rstrip().partition(b',"items":[' + _ITEM)
 
     def items() -> Iterator[Any]:
-        for index, piece in enumerate(rest.rstrip().removesuffix(b"]}").split(b"," + _ITEM)):
+        for index, piece in enumerate(rest.removesuffix(b"]}").split(b"," + _ITEM)):
             try:
                 item = decode(_ITEM + piece)
             except orjson.JSONDecodeError:
@@ -78,6 +78,6 @@ def item_by_item(body: bytes, decode: Callable[[bytes], Any], whole: Callable[[b
             yield item
 
     with suppress(orjson.JSONDecodeError):
-        if found and "metadata" in (page := decode(head + b"}")):
+        if found and rest.endswith(b"]}") and "metadata" in (page := decode(head + b"}")):
             return page | {"items": items()}
     return whole(body)
