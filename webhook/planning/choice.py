@@ -67,8 +67,8 @@ def choose(at: Situation, goal: Goal, ranking: Ranking, *, may_scale: bool) -> C
         pod.uid: UNGATED for pod in at.live if not at.can_close(pod) and wants.get(pod.uid) is not ONLINE
     }
 
-    already = sum(want.state is State.ONLINE for want in wants.values())
-    wants |= dict.fromkeys(_uids(_for_rollout(at, goal, undecided(), already)), _FOR_ROLLOUT)
+    online = [pod for pod in at.live if pod.uid in wants and wants[pod.uid].state is State.ONLINE]
+    wants |= dict.fromkeys(_uids(_for_rollout(at, goal, undecided(), online)), _FOR_ROLLOUT)
     wants |= dict.fromkeys(_uids(ordinals.in_the_way(at, undecided(), replicas)), _FOR_ORDER)
     wants |= _spares(goal, undecided())
     return Choice(wants, replicas)
@@ -140,17 +140,18 @@ def _in_state(pods: Sequence[Pod], state: State) -> list[Pod]:
     return [pod for pod in pods if pod.state is state]
 
 
-def _for_rollout(at: Situation, goal: Goal, pods: list[Pod], already: int) -> list[Pod]:
+def _for_rollout(at: Situation, goal: Goal, pods: list[Pod], online: list[Pod]) -> list[Pod]:
     if not goal.open_at_most:
         return []
-    workload = at.workload
+    workload, already = at.workload, len(online)
     needs_all = workload.rolls_only_when_all_ready and at.by_gate
     needed = [pod for pod in pods if needs_all or pod.revision == workload.revision]
     opened = [pod for pod in pods if pod.open]
     # An old pod that a new one has relieved is closed, so that the scale can take it. But not while the
     # workload may be about to remove another in exchange for the same new pod.
     stay = [pod for pod in needed if pod.open] if goal.shedding and workload.caught_up else opened
-    if not workload.has_old_parts:  # a starting pod gives its place up to the warm spare that relieved it
+    if not workload.has_old_parts and any(pod.warm and not pod.open for pod in online):
+        # A starting pod gives its place up to the warm spare that relieves it.
         stay = [pod for place, pod in enumerate(stay, already) if pod.warm or place < goal.open_at_most]
     still_closing = sum(pod.ready and not pod.gates_open for pod in pods)
     room = max(0, goal.open_at_most - already - len(opened) - still_closing * goal.shedding)

@@ -92,3 +92,19 @@ def test_a_starting_pod_is_closed_as_a_warm_spare_takes_its_place():
     web.reconcile()
 
     assert sorted(pod.holds("ContainersReady") for pod in web.having("Online")) == [False, True, True]
+
+
+def test_a_failing_pod_beyond_the_cap_is_not_flipped_to_and_fro():
+    web = Setup(Deployment(), online=4, cutoff=0, during_rollout="Shed").start()
+    web.ask(behavior={"rolloutHoldSeconds": 120})
+    roll(web)
+    while not web.workload.done(web.pods):
+        web.settle(1)
+    web.ask(onlineReplicas=2)
+    web.pods.live[0].failing = True
+    web.settle(5)
+    web.writes.clear()
+
+    web.settle(60)
+
+    assert web.writes == []
