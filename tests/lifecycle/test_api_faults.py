@@ -295,6 +295,23 @@ async def test_a_large_change_starves_neither_the_lease_nor_a_neighbour_nor_a_ne
     assert manifests.is_true(await shop.pod(pod), GATE)
 
 
+async def test_a_plan_whose_profile_is_edited_meanwhile_goes_no_further(rig):
+    proxy = (await rig.replica()).proxy
+    web = await rig.shop.app(online=1, cutoff=1)
+    other = await rig.shop.app("other", online=1, cutoff=1)
+    proxy.calls.clear()
+
+    with proxy.holding(writes("/pods/web-")) as held:
+        await web.set(online=2, cutoff=3)  # one plan opens the spare, and then scales up
+        await eventually(lambda: held.calls)
+        await web.set(online=2, cutoff=0)
+        await other.set(online=2, cutoff=0)  # on the same watch, so seen after that edit
+        await other.until_ensured()
+    await web.until_ensured()
+
+    assert not proxy.seen(writes("/web/scale"))
+
+
 async def test_a_404_for_a_profile_that_is_still_there_is_a_failure_and_not_a_loop(rig):
     """As for one that has outlived its namespace: reading it again changes nothing."""
     proxy = (await rig.replica()).proxy

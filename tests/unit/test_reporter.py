@@ -1,5 +1,6 @@
 """When a status is written: after the traffic has moved, unless the next plan depends on it."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -7,46 +8,52 @@ import pytest
 from tests.unit.planning.histories import STEPS, Setup
 from tests.unit.planning.workloads import Deployment
 from webhook.model.conditions import Problem, Reason
-from webhook.planning.status import must_be_remembered
+from webhook.planning.status import must_be_remembered, with_accepted
 from webhook.sidecar.executor import Outcome
-from webhook.sidecar.recorder import TRAFFIC_FIRST
-from webhook.sidecar.reporter import Reported
+from webhook.sidecar.recorder import TRAFFIC_FIRST, Recorder
+from webhook.sidecar.reporter import Reported, Reporter
 
 
-def after_asking(**spec):
+@pytest.fixture
+def web():
     web = Setup(Deployment(), online=2, cutoff=2).start()
-    web.ask(onlineReplicas=3, cutoffReplicas=1, **spec)
-    return web.seen().profile, web.plan()
+    web.ask(onlineReplicas=3, cutoffReplicas=1)
+    return web
 
 
-@pytest.mark.parametrize(
-    ("spec", "must"),
-    [({}, False), ({"allowedScalingDirection": "Up"}, True), ({"behavior": {"steps": STEPS}}, True)],
-)
-def test_a_new_count_must_be_remembered_only_if_the_next_is_compared_with_it(spec, must):
-    profile, plan = after_asking(**spec)
+def test_a_new_count_can_wait_but_not_the_first_or_a_stepped_change(web):
+    before, after = web.status, web.plan().status
+    web.ask(onlineReplicas=1, behavior={"steps": STEPS})
 
-    assert must_be_remembered(profile, plan.status) is must
-
-
-def test_the_first_count_must_be_remembered():
-    profile, plan = after_asking()
-    status = replace(profile.status, memory=replace(profile.status.memory, accepted_online=None))
-
-    assert must_be_remembered(replace(profile, status=status), plan.status)
+    assert not must_be_remembered(before, after)
+    assert must_be_remembered(with_accepted(before, None), after)
+    assert must_be_remembered(before, web.plan().status)
 
 
-def test_a_status_waits_for_the_first_flip_and_not_for_those_that_follow():
-    (profile, plan), reported = after_asking(), Reported()
-    flipped = Outcome(moved=list(plan.moves))
+async def test_the_next_plan_goes_by_a_count_that_is_yet_to_be_written(web):
+    profile, plan, reported = web.seen().profile, web.plan(), Reported()
+    flipped = Outcome(began=math.inf, moved=list(plan.moves))
+    await Reporter(None, None, Recorder(None)).report(profile, plan, flipped, reported)
 
-    waits = [reported.put_off(profile, plan.status, flipped, share * TRAFFIC_FIRST) for share in (0, 0.5, 1)]
+    assert profile.status.memory.accepted_online == 2
+    assert reported.caught_up(replace(profile, generation=9)).status.memory.accepted_online == 3
+    written_by_another = replace(profile, status=with_accepted(profile.status, 1))
+    assert reported.caught_up(written_by_another) == written_by_another
+
+
+def test_a_status_waits_for_the_first_flip_and_not_for_those_that_follow(web):
+    profile, plan, reported = web.seen().profile, web.plan(), Reported()
+
+    waits = [
+        reported.put_off(profile, plan.status, Outcome(now, list(plan.moves)), now)
+        for now in (0, TRAFFIC_FIRST / 2, TRAFFIC_FIRST)
+    ]
 
     assert waits == [TRAFFIC_FIRST, TRAFFIC_FIRST / 2, 0]
 
 
-def test_a_failure_is_reported_at_once():
-    profile, plan = after_asking()
-    failed = Outcome(moved=list(plan.moves), problem=Problem(Reason.WRITE_FAILED, "refused"))
+def test_a_failure_is_reported_at_once(web):
+    profile, plan = web.seen().profile, web.plan()
+    failed = Outcome(0, list(plan.moves), problem=Problem(Reason.WRITE_FAILED, "refused"))
 
     assert Reported().put_off(profile, plan.status, failed, 0) == 0

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from webhook.model.conditions import Condition, Kind, Problem, Reason
-from webhook.model.profile import Direction, Profile
+from webhook.model.profile import Profile
 from webhook.model.status import Counts, Memory, Status
 
 _LONGEST_MESSAGE = 1000
@@ -54,13 +54,14 @@ def is_news(before: Status, after: Status) -> bool:
     return verdicts(before) != verdicts(after)
 
 
-def must_be_remembered(profile: Profile, after: Status) -> bool:
-    """Whether the next plan could go wrong if this status had not been written."""
-    spec, before = profile.spec, profile.status.memory
-    accepts_any_count = spec.direction is Direction.BOTH and not spec.steps and not before.rollout
-    if accepts_any_count and before.accepted_online is not None:
-        before = replace(before, accepted_online=after.memory.accepted_online)
-    return before != after.memory
+def with_accepted(status: Status, online: int | None) -> Status:
+    return replace(status, memory=replace(status.memory, accepted_online=online))
+
+
+def must_be_remembered(before: Status, after: Status) -> bool:
+    """Whether it holds more than a new Online count, which a successor would accept just the same."""
+    accepted = before.memory.accepted_online
+    return accepted is None or with_accepted(after, accepted).memory != before.memory
 
 
 def _condition(profile: Profile, now: float, kind: Kind, problem: Problem | None) -> Condition:

@@ -29,6 +29,7 @@ _SLICE_PER_POD = 0.0004
 
 @dataclass
 class Outcome:
+    began: float = field(default_factory=time.monotonic)
     moved: list[Move] = field(default_factory=list)
     scaled: Scale | None = None
     problem: Problem | None = None  # the first failure that a person should hear of
@@ -72,6 +73,8 @@ class Executor:
             return outcome
 
         await self._move(seen, moves, refusals, outcome)
+        if outcome.superseded:
+            return outcome
         if plan.scale and isinstance(seen.target, Workload):
             await self._scale(profile, seen.target, plan.scale, outcome)
         async with outcome.trying_to("write the PodDisruptionBudget"):
@@ -87,17 +90,15 @@ class Executor:
         return outcome
 
     async def _move(self, seen: Seen, moves: tuple[Move, ...], refusals: Refusals, outcome: Outcome) -> None:
-        began = time.monotonic()
-        deadline = began + max(_SHORTEST_SLICE, _SLICE_PER_POD * len(seen.pods))
+        deadline = outcome.began + max(_SHORTEST_SLICE, _SLICE_PER_POD * len(seen.pods))
 
         async def make(move: Move) -> None:
-            await self._pod_writes.make(move, began)
+            await self._pod_writes.make(move, outcome.began)
             refusals.succeeded(move)
             outcome.moved.append(move)
 
         def still_current(_: Move) -> bool:
-            profile = self._world.profiles.get(*seen.profile.key) or seen.profile
-            return profile.generation == seen.profile.generation and time.monotonic() < deadline
+            return time.monotonic() < deadline and not self._edited(seen.profile)
 
         patches = takewhile(still_current, (move for move in moves if not isinstance(move, Evict)))
         for move, error in await write_each(patches, make, concurrency=self._concurrency):
@@ -105,10 +106,17 @@ class Executor:
                 outcome.failed = True
             else:
                 outcome.note(f"patch pod {move.pod.name}", error)
+        if self._edited(seen.profile):
+            outcome.superseded = True
+            return
         # Apart, because a budget's refusal is a 429 that says nothing of the API server's load.
         for evict, error in await write_each((move for move in moves if isinstance(move, Evict)), make):
             error.retry_after = 0.0
             outcome.note(f"evict pod {evict.pod.name}, which cannot wake", error)
+
+    def _edited(self, planned: Profile) -> bool:
+        profile = self._world.profiles.get(*planned.key) or planned
+        return (profile.generation, profile.leaving) != (planned.generation, planned.leaving)
 
     async def _scale(self, profile: Profile, workload: Workload, scale: Scale, outcome: Outcome) -> None:
         target = profile.spec.target

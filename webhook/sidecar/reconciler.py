@@ -54,7 +54,7 @@ class Reconciler:
     async def reconcile(self, profile: Profile) -> Requeue:
         notes = self._notes[profile.key]
         seen = await self._observe(profile, notes)
-        plan = self._plan(seen, notes)
+        plan = self._plan(replace(seen, profile=notes.reported.caught_up(seen.profile)), notes)
         self._extensions.act_on(seen, plan)
         outcome = await self._executor.carry_out(seen, plan, notes.refusals)
         report_due = await self._reporter.report(seen.profile, plan, outcome, notes.reported)

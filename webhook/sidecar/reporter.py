@@ -11,7 +11,7 @@ from webhook.model.profile import Profile
 from webhook.model.status import Status, dump_status
 from webhook.planning.events import events_for_writes, warnings_for
 from webhook.planning.plan import Plan
-from webhook.planning.status import is_news, must_be_remembered, with_failure
+from webhook.planning.status import is_news, must_be_remembered, with_accepted, with_failure
 from webhook.sidecar.executor import Outcome
 from webhook.sidecar.recorder import TRAFFIC_FIRST, Allowance, Recorder
 from webhook.sidecar.resources import PROFILES
@@ -26,14 +26,23 @@ class Reported:
     at: float = -math.inf
     not_before: float | None = None  # set by the first flip that the status has yet to tell of
     allowance: Allowance = field(default_factory=Allowance)
+    accepted: tuple[Profile, int | None] | None = None  # the profile that was planned, and the plan's count
+
+    def caught_up(self, profile: Profile) -> Profile:
+        """With the Online count that was last acted on, if the status has yet to be written."""
+        if self.accepted is None:
+            return profile
+        planned, online = self.accepted
+        unwritten = (planned.uid, planned.status) == (profile.uid, profile.status)
+        return replace(profile, status=with_accepted(profile.status, online)) if unwritten else profile
 
     def put_off(self, profile: Profile, status: Status, outcome: Outcome, now: float) -> float:
         """Seconds for which the write can wait, in the hope that a later plan knows better."""
         if outcome.moved and self.not_before is None:
-            self.not_before = now + TRAFFIC_FIRST
+            self.not_before = outcome.began + TRAFFIC_FIRST
         if not is_news(profile.status, status):
             return max(self.at + _PROGRESS_INTERVAL, self.not_before or now) - now
-        if outcome.problem or must_be_remembered(profile, status):
+        if outcome.problem or must_be_remembered(profile.status, status):
             return 0.0
         return (self.not_before or now) - now
 
@@ -50,7 +59,8 @@ class Reporter:
         """Returns the seconds until a report that was put off is due."""
         for event in events_for_writes(profile, outcome.moved, outcome.scaled):
             self._recorder.record(profile, event, reported.allowance)
-        status = plan.status
+        status, online = plan.status, plan.status.memory.accepted_online
+        reported.accepted = None if online == profile.status.memory.accepted_online else (profile, online)
         if outcome.scaled:
             status = replace(status, memory=replace(status.memory, last_scale=outcome.scaled.record))
         if outcome.problem:
@@ -71,7 +81,7 @@ class Reporter:
                     raise
                 return 0.0
             self._profiles.put_written(written)
-            reported.at, reported.not_before = time.monotonic(), None
+            reported.at, reported.not_before, reported.accepted = time.monotonic(), None, None
             for event in warnings_for(profile.status, status):
                 self._recorder.record(profile, event, reported.allowance)
         return None
