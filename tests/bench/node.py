@@ -1,6 +1,7 @@
 """Time to traffic on the real node, with podgate installed from its image."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -20,7 +21,7 @@ from tests.sandbox.api import Api
 from tests.sandbox.real_node import RealNode
 from tests.sandbox.waiting import until
 
-_FLIPS_PER_ROUND = 4
+_FLIPS_PER_ROUND = 8
 _CONTAINER = {"env": [{"name": "SHUTDOWN_SECONDS", "value": "0"}], "resources": {"requests": {"cpu": "100m"}}}
 
 
@@ -73,7 +74,13 @@ class _Race:
 
     async def _open_a_spare(self, name: str, state: str) -> None:
         app = self._apps[name]
-        await self._time(name, name, app.set(online=2, **{state: 0}), number(2))
+
+        async def write_the_profile() -> None:
+            began = time.perf_counter()
+            await app.set(online=2, **{state: 0})
+            self.samples[f"node.{name}.write"].append(time.perf_counter() - began)
+
+        await self._time(name, name, write_the_profile(), number(2))
         await app.set(online=1, **{state: 1})
         await app.until_ensured()
 

@@ -101,6 +101,7 @@ def rows(sizes: Sizes) -> dict[str, list[Row]]:
         ],
         "node": [
             Row(one_pod("gate mode"), "node.gate", MS, ratio, 1.5, "node.direct", "patching the gate"),
+            Row("Of that, the profile's write", "node.gate.write", MS, alone, None),
             Row(one_pod("gate mode"), "node.gate", MS, gain, 20, "node.start", start),
             Row(one_pod("Label mode"), "node.label", MS, gain, 20, "node.start", start),
             Row(one_pod("from Standby"), "node.standby", MS, gain, None, "node.start", start),
