@@ -6,9 +6,13 @@ CONTAINER_TOOL ?= docker
 
 BIN := .venv/bin
 READY := .venv/.ready
-PYTEST := $(BIN)/pytest -q --durations=10
+# With less garbage collection, Kubernetes' programs leave more of the CPU to the tests.
+PYTEST := GOGC=400 $(BIN)/pytest -q --durations=10
 # The shared control plane's tests mostly wait, so they run side by side.
 SIDE_BY_SIDE := -n 8 --dist worksteal
+
+# The tests start podgate hundreds of times, and it need not be compiled each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 MAKEFLAGS += --no-print-directory

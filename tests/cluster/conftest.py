@@ -69,7 +69,7 @@ async def api(cluster):
 async def shop(cluster, api, shared_podgate):
     opened = await Shop.open(cluster, api)
     yield opened
-    await opened.close()
+    await opened.empty()
     lines = [line for line in Path(shared_podgate["log"]).read_text().splitlines() if opened.name in line]
     print(*lines, sep="\n")  # shown if the test fails
     assert not [line for line in lines if '"traceback"' in line]

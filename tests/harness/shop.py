@@ -40,6 +40,17 @@ class Shop:
     async def close(self):
         await self.api.delete(f"/api/v1/namespaces/{self.name}")
 
+    async def empty(self):
+        """Deleting a namespace costs the API server a hundred calls, which is more than most tests make."""
+        for plural in (
+            "horizontalpodautoscalers",
+            "deployments",
+            "statefulsets",
+            "replicasets",
+            "replicaprofiles",
+        ):
+            await self.api.delete(self.path(plural))
+
     def path(self, plural, *rest):
         return "/".join([_ROOTS.get(plural, "/api/v1"), "namespaces", self.name, plural, *rest])
 

@@ -1,4 +1,4 @@
-"""Apart from the shared cluster's tests, whose hundreds of namespaces queue up to be deleted."""
+"""podgate's finalizer does not hold up the deletion of a namespace."""
 
 from tests.harness.app import PATIENCE
 

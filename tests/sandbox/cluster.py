@@ -81,6 +81,7 @@ class Cluster:
     def env(self) -> dict[str, str]:
         return environment(self._facts["bin"]) | {
             "KUBECONFIG": str(self.kubeconfig),
+            "SSL_CERT_FILE": os.devnull,  # nothing here has a public CA, and loading them slows each start
             # Keep kubectl and Helm out of the user's home.
             "KUBECACHEDIR": str(self.directory / "kubectl"),
             **{f"HELM_{kind}_HOME": str(self.directory / "helm") for kind in ("CACHE", "CONFIG", "DATA")},

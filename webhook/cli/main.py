@@ -1,5 +1,7 @@
 """The `podgate` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -17,6 +19,8 @@ from webhook.kube.errors import KubeError
 from webhook.operations.declined import Declined
 
 _INTERRUPTED = 130  # as a shell reports SIGINT
+# At Python's default, the garbage collector spends much of a start walking imports and parsed lists.
+_YOUNG_OBJECTS = 100_000
 
 app = typer.Typer(
     add_completion=False,
@@ -71,6 +75,8 @@ def _pass_on(invocation: Any, given: dict[str, str | None]) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # or the way out begins with a walk over all that was imported
     as_plugin = Path(sys.argv[0]).stem == "kubectl-podgate"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that is not UTF-8

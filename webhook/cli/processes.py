@@ -21,9 +21,7 @@ if TYPE_CHECKING:  # each container loads only its own half, and so exports only
 
 log = logging.getLogger(__name__)
 
-# More than a parsed page of pods holds. It is freed a moment later, and at Python's default the garbage
-# collector would spend longer walking it than orjson spent making it.
-_YOUNG_OBJECTS = 100_000
+_PYTHONS_THRESHOLD = 700
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +37,7 @@ async def serve_webhook(process: Process, settings: "WebhookSettings", sidecar_u
     from webhook.admission.service import Webhook
     from webhook.admission.sidecar_health import SidecarHealth
 
+    gc.set_threshold(_PYTHONS_THRESHOLD)  # a little garbage can hold a large review, and memory is limited
     async with _connected(process) as kube:
         sidecar = SidecarHealth(sidecar_url) if sidecar_url else None
         webhook = Webhook(kube, settings, sidecar.unready if sidecar else lambda: None)
@@ -52,7 +51,6 @@ async def serve_webhook(process: Process, settings: "WebhookSettings", sidecar_u
 async def serve_sidecar(process: Process, settings: "SidecarSettings") -> None:
     from webhook.sidecar.service import Sidecar
 
-    gc.set_threshold(_YOUNG_OBJECTS)
     async with _connected(process) as kube:
         sidecar = Sidecar(kube, settings)
         health = Health(live=[sidecar.stuck], ready=[sidecar.unready])
@@ -66,7 +64,6 @@ async def serve_both(
     from webhook.admission.service import Webhook
     from webhook.sidecar.service import Sidecar
 
-    gc.set_threshold(_YOUNG_OBJECTS)
     async with _connected(process) as kube:
         sidecar = Sidecar(kube, sidecar_settings)
         webhook = Webhook(kube, webhook_settings, sidecar.unready)
