@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 MAKEFLAGS += --no-print-directory
-.PHONY: help demo test lint format test-unit test-cluster test-lifecycle test-node test-sandbox test-oldest \
+.PHONY: help demo test test-all lint format test-unit test-cluster test-lifecycle test-node test-sandbox test-oldest \
 	test-bench with-clusters without-clusters matrix drill bench picture image lock
 
 help: ## List the targets
@@ -26,14 +26,17 @@ $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "podgate needs Python 3.11 or later: set PYTHON")'
 	@echo "Installing podgate and its tools into .venv"
 	@$(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
+	@$(BIN)/pip install --quiet --no-compile --constraint requirements.txt --editable '.[dev]'
 	@touch $@
 
 demo: $(READY) ## Start a cluster, install podgate, and flip real traffic
 	@$(BIN)/python -m tests.demo
 
 # One cluster runs at a time. The lifecycle tests mostly wait, so what needs no cluster runs beside them.
-test: $(READY) ## Run every check
+test: $(READY) ## Run every check, with one variant of the slowest tests
+	@PYTEST_ADDOPTS="-m 'not twin'" $(MAKE) --jobs=2 without-clusters with-clusters
+
+test-all: $(READY) ## The same, with every variant
 	@$(MAKE) --jobs=2 without-clusters with-clusters
 
 IN_TURN := env MAKEFLAGS=--no-print-directory $(MAKE)

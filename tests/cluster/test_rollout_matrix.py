@@ -26,9 +26,10 @@ STARTS_SLOWLY = {"metadata": {"annotations": {"sandbox.test/start-seconds": "0.3
 def cases():
     for number, strategy in enumerate(STRATEGIES):
         # A setting and its opposite: each strategy meets every value, and the strategies take turns.
-        covering = (SETTINGS[number % 4], SETTINGS[7 - number % 4])
-        for setting in SETTINGS if os.environ.get("PODGATE_MATRIX") == "all" else covering:
-            yield *strategy, *setting
+        # Stepping by three, the first of each pair goes through all the settings too.
+        first, opposite = SETTINGS[3 * number % 8], SETTINGS[7 - 3 * number % 8]
+        for setting in SETTINGS if os.environ.get("PODGATE_MATRIX") == "all" else (first, opposite):
+            yield pytest.param(*strategy, *setting, marks=() if setting == first else pytest.mark.twin)
 
 
 def resolve(amount, total, rounding):

@@ -92,7 +92,7 @@ async def test_a_damaged_ca_bundle_is_repaired_and_nothing_else_is_touched(
         install(cluster, port=port)
 
 
-@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize("major", [pytest.param(3, marks=pytest.mark.twin), 4])
 async def test_an_upgrade_and_a_rollback_leave_the_ca_bundle_alone(
     cluster, api, namespace, start, port, major
 ):

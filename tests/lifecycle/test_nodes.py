@@ -20,7 +20,7 @@ async def on_node(app, node):
     return {pod["metadata"]["name"] for pod in await app.pods() if pod["spec"]["nodeName"] == node}
 
 
-@pytest.mark.parametrize("label_mode", [False, True])
+@pytest.mark.parametrize("label_mode", [False, pytest.param(True, marks=pytest.mark.twin)])
 async def test_a_node_with_spares_and_online_pods_drains_within_the_budget(shop, label_mode):
     budget = {"disruptionBudget": {"maxUnavailable": 1}}
     web = await shop.app(online=6, cutoff=3, behavior=budget, label_mode=label_mode, template=ON_EVERY_NODE)

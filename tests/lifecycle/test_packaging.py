@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -19,9 +18,9 @@ def run(*command, cwd, env=None):
     return done.stdout.strip()
 
 
-@pytest.fixture(scope="module")
-def environments(tmp_path_factory):
-    """A fresh virtual environment for each way to install, made from the work tree as it is now."""
+@pytest.fixture(params=["wheel", pytest.param("git", marks=pytest.mark.twin)])
+def environment(request, tmp_path_factory):
+    """A fresh virtual environment, for each way to install, made from the work tree as it is now."""
     root = tmp_path_factory.mktemp("packaging")
     source = root / "source"
     for tree in ("webhook", "certs", "charts"):
@@ -32,36 +31,30 @@ def environments(tmp_path_factory):
     for step in (["init"], ["add", "."], ["commit", "--message=podgate"]):
         run(*git, *step, cwd=source)
     pip = [sys.executable, "-m", "pip"]
-
-    def make(way):
-        package = f"git+{source.as_uri()}"
-        if way == "wheel":
-            run(*pip, "wheel", "--no-deps", source, cwd=root)
-            [package] = root.glob("*.whl")
-        run(sys.executable, "-m", "venv", "--without-pip", way, cwd=root)
-        pinned = ["--no-compile", "--constraint", REPOSITORY / "requirements.txt"]
-        run(*pip, "--python", root / way / "bin/python", "install", *pinned, package, cwd=root)
-
-    with ThreadPoolExecutor() as side_by_side:
-        list(side_by_side.map(make, ["wheel", "git"]))
+    package = f"git+{source.as_uri()}"
+    if request.param == "wheel":
+        run(*pip, "wheel", "--no-deps", source, cwd=root)
+        [package] = root.glob("*.whl")
+    run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=root)
+    pinned = ["--no-compile", "--constraint", REPOSITORY / "requirements.txt"]
+    run(*pip, "--python", root / "venv/bin/python", "install", *pinned, package, cwd=root)
     shutil.rmtree(source)
-    yield root
+    yield root / "venv"
     shutil.rmtree(root)
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
 async def test_the_two_commands_for_use_outside_the_cluster_flip_pods(
-    cluster, api, environments, open_shop, monkeypatch, way
+    cluster, api, environment, open_shop, monkeypatch
 ):
-    programs, port = environments / way / "bin", free_port()
-    monkeypatch.chdir(environments)
+    programs, port = environment / "bin", free_port()
+    monkeypatch.chdir(environment)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setattr("tests.harness.podgate.EXECUTABLE", programs / "podgate")
     uninstall(cluster, "--no-hooks")
     await forget_the_leader(api)
 
-    chart = run(programs / "podgate", "chart", cwd=environments)
-    assert Path(chart).is_relative_to((environments / way).resolve())
+    chart = run(programs / "podgate", "chart", cwd=environment)
+    assert Path(chart).is_relative_to(environment.resolve())
     url = f"webhook.url=https://127.0.0.1:{port}"
     cluster.helm("install", "podgate", chart, "-n", NAMESPACE, "--create-namespace", "--set", url)
     with Podgate(cluster, "run", port=port) as podgate:
@@ -72,7 +65,7 @@ async def test_the_two_commands_for_use_outside_the_cluster_flip_pods(
         await web.until_serving(web.online + web.cutoff)
 
     env = cluster.env | {"PATH": f"{programs}:{cluster.env['PATH']}"}
-    assert run("kubectl", "podgate", "chart", cwd=environments, env=env) == chart
+    assert run("kubectl", "podgate", "chart", cwd=environment, env=env) == chart
     assert "web disengaged" in run(
-        "kubectl", "podgate", "disengage", "-n", shop.name, cwd=environments, env=env
+        "kubectl", "podgate", "disengage", "-n", shop.name, cwd=environment, env=env
     )

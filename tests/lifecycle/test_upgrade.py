@@ -25,7 +25,7 @@ def next_chart(tmp_path):
     return chart
 
 
-@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize("major", [pytest.param(3, marks=pytest.mark.twin), 4])
 async def test_an_upgrade_and_a_rollback_change_the_crd_and_flip_no_pod(
     cluster, api, set_up, open_shop, next_chart, major
 ):

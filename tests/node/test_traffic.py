@@ -55,7 +55,7 @@ async def test_no_request_fails_during_a_flip_an_eviction_a_scale_down_or_a_roll
     assert traffic.failures == []
 
 
-@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize("major", [pytest.param(3, marks=pytest.mark.twin), 4])
 async def test_in_label_mode_helm_upgrade_wait_succeeds_with_or_without_a_new_image(shop, built, major):
     web = App(shop, "web", label_mode=True)
     server = built[1]
