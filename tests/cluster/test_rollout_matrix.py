@@ -25,11 +25,11 @@ STARTS_SLOWLY = {"metadata": {"annotations": {"sandbox.test/start-seconds": "0.3
 
 def cases():
     for number, strategy in enumerate(STRATEGIES):
-        # A setting and its opposite: each strategy meets every value, and the strategies take turns.
-        # Stepping by three, the first of each pair goes through all the settings too.
+        # The strategies take turns at the settings. With the opposite too, each meets every value.
         first, opposite = SETTINGS[3 * number % 8], SETTINGS[7 - 3 * number % 8]
         for setting in SETTINGS if os.environ.get("PODGATE_MATRIX") == "all" else (first, opposite):
-            yield pytest.param(*strategy, *setting, marks=() if setting == first else pytest.mark.twin)
+            twin = setting != first and strategy[0] == "Deployment"
+            yield pytest.param(*strategy, *setting, marks=pytest.mark.twin if twin else ())
 
 
 def resolve(amount, total, rounding):

@@ -21,13 +21,34 @@ def web():
     return web
 
 
-def test_a_new_count_can_wait_but_not_the_first_or_a_stepped_change(web):
-    before, after = web.status, web.plan().status
-    web.ask(onlineReplicas=1, behavior={"steps": STEPS})
+@pytest.mark.parametrize(
+    ("spec", "must"),
+    [
+        ({}, False),
+        ({"allowedScalingDirection": "Up"}, True),
+        ({"onlineReplicas": 1, "behavior": {"steps": STEPS}}, True),
+    ],
+)
+def test_a_new_count_can_wait_unless_the_next_is_compared_with_it(web, spec, must):
+    web.ask(**spec)
 
-    assert not must_be_remembered(before, after)
-    assert must_be_remembered(with_accepted(before, None), after)
-    assert must_be_remembered(before, web.plan().status)
+    assert must_be_remembered(web.seen().profile, web.plan().status) is must
+
+
+def test_the_first_count_cannot_wait(web):
+    unwritten = replace(web.seen().profile, status=with_accepted(web.status, None))
+
+    assert must_be_remembered(unwritten, web.plan().status)
+
+
+async def test_no_plan_goes_by_a_batch_that_was_not_written(web):
+    web.ask(onlineReplicas=1, behavior={"steps": STEPS})
+    profile, plan, reported = web.seen().profile, web.plan(), Reported()
+    assert plan.status.memory.accepted_online == 1
+
+    await Reporter(None, None, Recorder(None)).report(profile, plan, Outcome(superseded=True), reported)
+
+    assert reported.caught_up(profile).status.memory.accepted_online == 2
 
 
 async def test_the_next_plan_goes_by_a_count_that_is_yet_to_be_written(web):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from webhook.model.conditions import Condition, Kind, Problem, Reason
-from webhook.model.profile import Profile
+from webhook.model.profile import Direction, Profile
 from webhook.model.status import Counts, Memory, Status
 
 _LONGEST_MESSAGE = 1000
@@ -58,10 +58,12 @@ def with_accepted(status: Status, online: int | None) -> Status:
     return replace(status, memory=replace(status.memory, accepted_online=online))
 
 
-def must_be_remembered(before: Status, after: Status) -> bool:
-    """Whether it holds more than a new Online count, which a successor would accept just the same."""
-    accepted = before.memory.accepted_online
-    return accepted is None or with_accepted(after, accepted).memory != before.memory
+def must_be_remembered(profile: Profile, after: Status) -> bool:
+    """Whether it holds more than a new Online count that a successor would accept just the same."""
+    before = profile.status.memory
+    if before.accepted_online is None or after.memory.change or profile.spec.direction is not Direction.BOTH:
+        return after.memory != before
+    return with_accepted(after, before.accepted_online).memory != before
 
 
 def _condition(profile: Profile, now: float, kind: Kind, problem: Problem | None) -> Condition:

@@ -115,7 +115,9 @@ class Executor:
             outcome.note(f"evict pod {evict.pod.name}, which cannot wake", error)
 
     def _edited(self, planned: Profile) -> bool:
-        profile = self._world.profiles.get(*planned.key) or planned
+        profile = self._world.profiles.get(*planned.key)
+        if profile is None or profile.uid != planned.uid:
+            return True
         return (profile.generation, profile.leaving) != (planned.generation, planned.leaving)
 
     async def _scale(self, profile: Profile, workload: Workload, scale: Scale, outcome: Outcome) -> None:

@@ -42,7 +42,7 @@ class Reported:
             self.not_before = outcome.began + TRAFFIC_FIRST
         if not is_news(profile.status, status):
             return max(self.at + _PROGRESS_INTERVAL, self.not_before or now) - now
-        if outcome.problem or must_be_remembered(profile.status, status):
+        if outcome.problem or must_be_remembered(profile, status):
             return 0.0
         return (self.not_before or now) - now
 
@@ -60,7 +60,8 @@ class Reporter:
         for event in events_for_writes(profile, outcome.moved, outcome.scaled):
             self._recorder.record(profile, event, reported.allowance)
         status, online = plan.status, plan.status.memory.accepted_online
-        reported.accepted = None if online == profile.status.memory.accepted_online else (profile, online)
+        if status.memory.change is None:  # a batch's count is not acted on until it has been written
+            reported.accepted = None if online == profile.status.memory.accepted_online else (profile, online)
         if outcome.scaled:
             status = replace(status, memory=replace(status.memory, last_scale=outcome.scaled.record))
         if outcome.problem:
