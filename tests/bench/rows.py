@@ -75,15 +75,13 @@ def rows(sizes: Sizes) -> dict[str, list[Row]]:
         return [
             Row(
                 f"{what} during {change}, p99 (simulated kubelet)",
-                *(
-                    f"{setting}.{probe}.busy",
-                    MS,
-                    excess,
-                    target,
-                    f"{setting}.{probe}.idle",
-                    "when idle",
-                    "p99",
-                ),
+                f"{setting}.{probe}.busy",
+                MS,
+                excess,
+                target,
+                f"{setting}.{probe}.idle",
+                "when idle",
+                "p99",
             )
             for probe, what in (("new", "A new pod's opening"), ("flip", "A flip elsewhere"))
         ]

@@ -102,13 +102,15 @@ class Kube:
         query: Query | None = None,
         content_type: str = "application/json",
         timeout: float = TIMEOUT,
+        most_bytes: int | None = None,
+        parse: Decode | None = None,
         before_sending: Callable[[], None] | None = None,
     ) -> Json:
         """Make one call. `before_sending` runs at the last moment, and may raise to prevent it."""
         limits = aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_TIMEOUT)
         data = None if body is None else orjson.dumps(body)
         async with self._open(method, path, query, limits, data, content_type, before_sending) as response:
-            return self._parse(await response.read())
+            return (parse or self._parse)(await _read(response, most_bytes))
 
     async def stream(self, path: str, query: Query, *, silence: float) -> AsyncGenerator[list[Json], None]:
         """The JSON lines of a response, in the batches they arrive in. The first batch is empty."""
@@ -124,11 +126,9 @@ class Kube:
     async def _fetch(
         self, path: str, query: Query | None, parse: Decode, timeout: float, most_bytes: int | None = None
     ) -> Json:
-        async def attempt() -> Json:
-            limits = aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_TIMEOUT)
-            async with self._open("GET", path, query, limits) as response:
-                return parse(await _read(response, most_bytes))
-
+        attempt = partial(
+            self.send, "GET", path, query=query, timeout=timeout, most_bytes=most_bytes, parse=parse
+        )
         for failures in range(_READ_ATTEMPTS - 1):
             try:
                 return await attempt()
