@@ -44,16 +44,18 @@ async def test_each_pod_that_gets_no_traffic_has_its_own_reason(shop):
     for name in ("web-0", "web-1", "web-2"):
         await until(lambda name=name: shop.api.find(shop.path("pods", name)))
         await shop.set_condition(name, "example.com/registered", True)
-    await web.add_profile(online=3)
+    await web.until_serving({"web-0", "web-1", "web-2"})
     await shop.annotate("web-2", {"podgate.dev/cordon": "true"})
     await shop.fail_readiness("web-1")
     await web.until_serving({"web-0"})
+    await web.add_profile(online=3)  # after the cordon, or it would first remove the fourth pod
 
-    async def at_rest():
-        pods = await web.pods()
-        return len(pods) == 4 and manifests.is_true(pods[3], "ContainersReady")
+    async def only_the_other_gate_is_closed():
+        pod = await shop.api.find(shop.path("pods", "web-3"))
+        return pod and manifests.is_true(pod, "ContainersReady") and manifests.is_true(pod, manifests.GATE)
 
-    await until(at_rest)
+    await until(only_the_other_gate_is_closed)
+    await web.until_condition("Ensured", status="False")
     status = await Cli(shop.cluster, shop.name).json("status", "web")
 
     assert reasons(status) == {
