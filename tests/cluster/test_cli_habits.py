@@ -5,7 +5,9 @@ import json
 
 import pytest
 
+from tests.harness.app import PATIENCE
 from tests.harness.cli import Cli
+from tests.sandbox.waiting import until
 
 COMMANDS = [
     ["status"],
@@ -39,12 +41,18 @@ async def test_the_shell_and_kubectl_complete_names_from_the_cluster(shop, tmp_p
     typed = f"COMP_WORDS=(podgate -n {shop.name} status w); COMP_CWORD=4"
     in_bash = f'source <(podgate completion bash); {typed}; _podgate_completion podgate; echo "$COMPREPLY"'
 
-    profiles, pods = await asyncio.gather(
-        cli("-c", in_bash, program="bash"),
-        cli.run("__complete", "podgate", "cordon", "-n", shop.name, "", program="kubectl"),
-    )
+    async def both_offer_something():  # completion gives up on a cluster that takes 3 seconds to answer
+        profiles, pods = await asyncio.gather(
+            cli.run("-c", in_bash, program="bash"),
+            cli.run("__complete", "podgate", "cordon", "-n", shop.name, "", program="kubectl"),
+        )
+        assert (profiles.stdout, profiles.stderr) != ("\n", "")
+        assert pods.stdout != ":0\n"
+        return profiles, pods
 
-    assert profiles == "web\n"
+    profiles, pods = await until(both_offer_something, timeout=PATIENCE)
+
+    assert (profiles.returncode, profiles.stdout, profiles.stderr) == (0, "web\n", "")
     assert pods.stdout.splitlines() == ["web-0", ":4"]
 
 

@@ -6,8 +6,10 @@ import pytest
 import yaml
 
 from tests.harness import manifests
+from tests.harness.app import PATIENCE
 from tests.harness.cli import Cli
-from tests.harness.manifests import state_of
+from tests.harness.manifests import condition, state_of
+from tests.sandbox.waiting import until
 
 
 async def states(app):
@@ -37,7 +39,12 @@ async def test_the_sidecar_does_to_each_pod_what_the_plan_said(shop, kind):
 
 async def test_a_file_is_planned_for_old_and_new_profiles_alike_and_nothing_is_written(shop, tmp_path):
     web, api = await shop.app(online=1, cutoff=1), await shop.workload("api", replicas=2)
-    await api.until_serving(2)
+
+    async def rolled_out():  # a forecast stops at a rollout, and pods serve before their Deployment says so
+        progress = condition(await shop.api.get(api.path), "Progressing")
+        return progress.get("reason") == "NewReplicaSetAvailable"
+
+    await until(rolled_out, timeout=PATIENCE)
     documents = [
         {"apiVersion": "v1", "kind": "Service", **manifests.service("web", {"app": "web"})},
         manifests.profile("web", web.target, online=3),

@@ -7,9 +7,10 @@ import pytest
 import yaml
 
 from tests.harness import manifests
-from tests.harness.app import App
+from tests.harness.app import PATIENCE, App
 from tests.harness.doctor import Doctor
 from tests.harness.manifests import STATE, merged
+from tests.sandbox.waiting import until
 
 INJECTION = "podgate.dev/injection"
 LABELLED = {"metadata": {"labels": {STATE: "Online"}}}
@@ -59,6 +60,7 @@ async def test_a_mistyped_namespace_label_and_the_pods_that_missed_their_gate(sh
     assert finding["object"] == {"kind": "Deployment", "name": "web", "namespace": shop.name}
     assert finding["severity"] == "warning"
     assert all(pod in finding["message"] for pod in ungated)
+    await shop.inject(True)  # doctor has read the label, but admission may have yet to
     await doctor.mend(finding)
     await shop.kubectl("rollout", "status", "deployment/web")
     await doctor.finds_nothing()
@@ -131,6 +133,7 @@ async def test_a_jammed_budget_whose_name_a_shell_or_a_terminal_would_act_on(sho
     assert text.returncode == 1
     assert text.stdout.startswith(f"error: PodDisruptionBudget {shop.name}/{name} [budget-jammed]\n")
     assert f"\n    {finding['command']}\n" in text.stdout
+    await web.until_condition("BudgetConflict", "BudgetJammed")  # doctor does not wait for the sidecar
     await doctor.mend(finding)
 
     await web.until_no_condition("BudgetConflict")
@@ -189,6 +192,9 @@ async def test_a_helm_release_that_sets_replicas_and_would_wait_for_spares(shop,
         command = ("upgrade", "--install", "web", tmp_path, "-n", shop.name)
         await asyncio.to_thread(cluster.helm, *command, major=3)
 
+    async def all_ready():
+        return all(manifests.is_true(pod, "Ready") for pod in await web.pods())
+
     await release(deployment("web", replicas=1))
     await shop.create("services", manifests.service("web", {"app": "web"}))
     web = App(shop, "web")
@@ -200,7 +206,7 @@ async def test_a_helm_release_that_sets_replicas_and_would_wait_for_spares(shop,
     await doctor.mend(waits)
     await shop.kubectl("rollout", "status", "deployment/web")
     await web.until_ensured()
-    assert all(manifests.is_true(pod, "Ready") for pod in await web.pods())
+    await until(all_ready, timeout=PATIENCE)  # Ensured asks only that a spare be warm
     await release(merged(deployment("web"), {"spec": {"template": LABELLED}}))
 
     await web.until_ensured()

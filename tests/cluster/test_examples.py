@@ -3,7 +3,8 @@
 import asyncio
 from pathlib import Path
 
-from tests.harness.app import App
+from tests.harness.app import PATIENCE, App
+from tests.sandbox.waiting import until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -16,8 +17,10 @@ async def test_the_hot_spare_example_replaces_a_failing_pod(shop):
 
     await shop.fail_readiness(web.online[0])
 
-    await shop.let_podgate_catch_up()
-    assert web.online[0] not in await web.until_serving(3)
+    async def replaced():
+        return web.online[0] not in await web.until_serving(3)
+
+    await until(replaced, timeout=PATIENCE)
 
 
 async def test_the_label_mode_example_installs_with_helm_wait(shop):

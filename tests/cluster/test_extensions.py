@@ -14,6 +14,7 @@ import pytest
 from aiohttp import web as http
 
 from tests.cluster.registered import TOKEN
+from tests.harness.app import PATIENCE
 from tests.harness.manifests import is_true
 from tests.sandbox.waiting import until
 
@@ -165,6 +166,8 @@ async def test_a_sorter_that_is_not_registered_or_cannot_choose_is_named(shop):
     assert "extensions.sorters" in await web.until_condition("SorterFailing", "SorterFailed")
 
     database = await shop.workload("database", "StatefulSet", replicas=2)
+    await database.until_serving(2)
+    await shop.let_podgate_catch_up()  # or whichever pod it first sees warm stays Online
     await database.add_profile(online=1, cutoff=1, behavior=sorter("rising"))
 
     assert "highest ordinals" in await database.until_condition("Applied", "SorterRefused", "False")
@@ -178,11 +181,13 @@ async def test_the_traffic_controller_is_told_the_whole_set_through_flips_failur
         await web.add_profile(online=2, cutoff=1, behavior=controller("registry"))
         await web.until_condition("Ensured", status="True")
         (failed, other), spare = await until_registered(web, port, 2), (await web.in_state("Cutoff"))[0]
-        assert all(is_true(pod, "Ready") for pod in await web.pods())
+        assert await _all_ready(web)
 
         await shop.fail_readiness(failed)
         await until_registered(web, port, [other, spare])
         await shop.heal(failed)
+        await until(lambda: _all_ready(web), timeout=PATIENCE)
+        await shop.let_podgate_catch_up()  # the last call names only the pods that it knows to be Ready
         await web.until_condition("Ensured", status="True")
         await web.until_serving(3)  # the Service, which selects no state
 
@@ -217,6 +222,7 @@ async def test_a_traffic_controller_that_is_wrong_or_absent_closes_nothing_and_h
 
     web = await shop.workload(replicas=2)
     await web.until_serving(2)
+    await shop.let_podgate_catch_up()  # it may close a pod that it takes to be still starting
     async with standing_in(ports["faulty-registry"], switches_nothing):
         await web.add_profile(online=1, cutoff=1, behavior=controller("faulty-registry"))
         await until(lambda: _says(web, "Applied", "has yet to switch"))
@@ -225,6 +231,10 @@ async def test_a_traffic_controller_that_is_wrong_or_absent_closes_nothing_and_h
     assert "registry" in await web.until_condition("Applied", "TrafficControllerFailed", "False")
     assert len(await web.in_state("Online")) == 2
     await shop.kubectl("delete", "rp", "web", "--timeout=120s")
+
+
+async def _all_ready(app):
+    return all(is_true(pod, "Ready") for pod in await app.pods())
 
 
 async def _says(app, kind, text):
