@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.manifests import STATE
+from tests.harness.manifests import STATE, state_of
 from tests.sandbox.waiting import until
 
 SLOW_START = {"metadata": {"annotations": {"sandbox.test/start-seconds": "3600"}}}
@@ -17,7 +17,7 @@ async def test_a_spare_replaces_an_online_pod_that_fails(shop, label_mode):
     await shop.fail_readiness(failed)
 
     await web.until_serving({other, spare})
-    await shop.heal(failed)
+    await _heal_once_closed(shop, failed)
     await web.until_ensured()
     assert web.cutoff == [failed]
 
@@ -27,6 +27,12 @@ async def test_a_spare_serves_before_the_replacement_has_started(shop, how):
     web = await shop.app("web", "ReplicaSet", online=2, cutoff=1)
     (gone, other), spare = web.online, web.cutoff[0]
     await web.change(template=SLOW_START)
+
+    async def its_controller_has_the_template():
+        replica_set = await shop.api.get(web.path)
+        return replica_set["status"].get("observedGeneration") == replica_set["metadata"]["generation"]
+
+    await until(its_controller_has_the_template)
 
     if how == "deleted":
         await shop.delete_pod(gone)
@@ -64,7 +70,7 @@ async def test_a_flapping_pod_is_swapped_once(shop):
         await shop.fail_readiness(flapping)
         await until(lambda: _count_is(web, "cutoffReplicas", 0))
         await web.until_serving({web.online[1], *web.cutoff})
-        await shop.heal(flapping)
+        await _heal_once_closed(shop, flapping)
         await until(lambda: _count_is(web, "cutoffReplicas", 1))
     await shop.let_podgate_catch_up()
 
@@ -93,7 +99,7 @@ async def test_a_close_waits_until_its_substitute_is_ready(shop):
     web = await shop.app("web", "StatefulSet", online=1, cutoff=1)
     await shop.fail_readiness("web-0")
     await web.until_serving({"web-1"})
-    await shop.heal("web-0")
+    await _heal_once_closed(shop, "web-0")
     await web.until_ensured()
     await shop.annotate("web-0", {"sandbox.test/frozen": "true"})
 
@@ -105,6 +111,16 @@ async def test_a_close_waits_until_its_substitute_is_ready(shop):
         await web.until_ensured()
 
     assert history.fewest == 1
+
+
+async def _heal_once_closed(shop, pod):
+    """It is closed only after its substitute serves. Healed before that, it may keep its place."""
+
+    async def closed():
+        return state_of(await shop.pod(pod)) == "Cutoff"
+
+    await until(closed)
+    await shop.heal(pod)
 
 
 async def _count_is(app, field, count):
