@@ -11,12 +11,13 @@ from tests.sandbox.api import ApiError
 from tests.sandbox.waiting import until
 
 KINDS = ["Deployment", "ReplicaSet", "StatefulSet"]
+START_SECONDS = "sandbox.test/start-seconds"
 
 
 @pytest.mark.parametrize("kind", KINDS)
 async def test_a_profile_opens_spares_and_closes_them_with_one_write_each(shop, kind):
     web = await shop.app("web", kind, online=2, cutoff=4)
-    first_online, spares = web.online, web.cutoff
+    spares = web.cutoff
     await shop.let_podgate_catch_up()
     before = len(web.flips())
 
@@ -30,7 +31,7 @@ async def test_a_profile_opens_spares_and_closes_them_with_one_write_each(shop, 
     assert history.fewest == 2
     assert not history.removed
     assert len(web.flips()) - before == 2 * len(spares)
-    assert kind != "StatefulSet" or web.online == first_online == ["web-0", "web-1"]
+    assert kind != "StatefulSet" or web.online == ["web-0", "web-1"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -107,10 +108,23 @@ async def test_a_profile_applied_before_its_target_lets_no_extra_pod_serve(shop,
     assert f"{kind} web does not exist" in await web.until_condition("Applied", "TargetNotFound", "False")
 
     async with web.watched() as history:
-        await shop.workload("web", kind, replicas=4)
+        held = {"metadata": {"annotations": {START_SECONDS: "3600"}}}
+        await shop.workload("web", kind, replicas=4, template=held)
+        await until(lambda: _states_are(web, ["Cutoff"] * 3 + ["Online"]))
+        (first,) = await web.in_state("Online")
+        # A spare that started sooner would be opened to relieve it, and both might serve.
+        await shop.annotate(first, {START_SECONDS: "0"})
+        await web.until_serving({first})
+        for spare in await web.in_state("Cutoff"):
+            await shop.annotate(spare, {START_SECONDS: "0"})
         await web.until_ensured()
 
     assert history.most == 1
+    opened = [
+        flip["objectRef"]["name"] for flip in web.flips() if state_of(flip["requestObject"]) == "Online"
+    ]
+    assert opened == [first]
+    assert kind != "StatefulSet" or first == "web-0"
 
 
 async def test_a_profile_applied_before_its_deployment_converges(shop):

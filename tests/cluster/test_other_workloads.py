@@ -149,10 +149,10 @@ async def test_a_kapacity_manifest_drives_kapacitys_gate_with_no_restart(shop):
     gated = {"spec": {"readinessGates": [{"conditionType": KAPACITY_GATE}]}}
     web = await shop.workload("web", "StatefulSet", replicas=3, template=gated)
 
-    async def all_three_exist():
-        return len(await web.pods()) == 3
+    async def all_three_have_started():
+        return sum(is_true(pod, "ContainersReady") for pod in await web.pods()) == 3
 
-    await until(all_three_exist)
+    await until(all_three_have_started)
     for name, online in (("web-0", False), ("web-1", False), ("web-2", True)):  # as Kapacity left them
         await shop.set_condition(name, KAPACITY_GATE, online)
     await web.until_serving({"web-2"})

@@ -151,7 +151,9 @@ async def test_a_limit_range_that_refuses_the_size_is_named(shop):
 @pytest.mark.usefixtures("resizable")
 async def test_a_pod_that_cannot_wake_gives_way_to_another_and_is_then_evicted(shop):
     behavior = {"standby": {"wakeTimeoutSeconds": 3600}}
-    web = await shop.app("web", "StatefulSet", online=1, standby=2, container=HALF_A_CORE, behavior=behavior)
+    web = await shop.app("web", "StatefulSet", online=3, container=HALF_A_CORE, behavior=behavior)
+    await web.set(online=1, standby=2)  # only now is web-0 sure to stay, and not whichever started first
+    await web.until_ensured()
     await shop.annotate("web-1", {"sandbox.test/resize": "Deferred"})
 
     async with web.watched() as history:
