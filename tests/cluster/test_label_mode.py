@@ -12,7 +12,7 @@ async def test_spares_are_ready_so_the_deployment_is_available(shop):
     await shop.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
 
     assert all(is_true(pod, "Ready") for pod in await web.pods())
-    assert await web.serving() == set(web.online)
+    await web.until_serving(web.online)
 
 
 async def test_pods_with_no_gate_can_be_closed(shop):

@@ -6,7 +6,8 @@ from contextlib import aclosing
 import pytest
 
 from tests.harness.app import App
-from tests.harness.manifests import is_true, profile
+from tests.harness.manifests import is_true, merged, pod_template, profile
+from tests.sandbox.api import ApiError
 from tests.sandbox.waiting import until
 
 
@@ -49,7 +50,12 @@ async def test_a_quota_that_refuses_the_scale_up_is_named(shop, kind):
     await shop.create("resourcequotas", {"metadata": {"name": "small"}, "spec": {"hard": {"pods": "2"}}})
 
     async def in_force():
-        return (await shop.api.get(shop.path("resourcequotas", "small"))).get("status", {}).get("used")
+        """The API server admits pods by a cache, which is behind the quota's status."""
+        probe = merged(pod_template("probe"), {"metadata": {"name": "probe"}})
+        try:
+            await shop.api.create(shop.path("pods"), probe, dryRun="All")
+        except ApiError as error:
+            return "exceeded quota" in error.message
 
     await until(in_force)
 
@@ -96,13 +102,15 @@ async def test_something_that_keeps_resetting_the_replicas_is_not_fought(shop):
 
 async def test_an_autoscaler_on_the_target_is_told_to_point_at_the_profile(shop):
     web = await shop.app(online=2, cutoff=1)
-    spec = {"scaleTargetRef": web.target, "minReplicas": 5, "maxReplicas": 5}
+    spec = {"scaleTargetRef": web.target, "minReplicas": 3, "maxReplicas": 5}
 
     await shop.create("horizontalpodautoscalers", {"metadata": {"name": "web"}, "spec": spec})
 
     assert "kind ReplicaProfile, name web" in await web.until_condition(
         "Applied", "AutoscalerConflict", "False"
     )
+    # Only now, since podgate undoes a scale by an autoscaler that it has yet to see.
+    await shop.api.patch(shop.path("horizontalpodautoscalers", "web"), {"spec": {"minReplicas": 5}})
 
     async def the_autoscaler_has_its_way():
         pods = await web.pods()
