@@ -2,8 +2,12 @@
 
 import pytest
 
+from tests.harness.leaving import budget_of
 from tests.harness.manifests import ON_EVERY_NODE
 from tests.harness.shop import Shop
+from tests.lifecycle.rig import eventually
+
+FROZEN = "sandbox.test/frozen"
 
 
 @pytest.fixture
@@ -22,10 +26,17 @@ async def on_node(app, node):
 
 @pytest.mark.parametrize("label_mode", [False, pytest.param(True, marks=pytest.mark.twin)])
 async def test_a_node_with_spares_and_online_pods_drains_within_the_budget(shop, label_mode):
-    budget = {"disruptionBudget": {"maxUnavailable": 1}}
-    web = await shop.app(online=6, cutoff=3, behavior=budget, label_mode=label_mode, template=ON_EVERY_NODE)
+    # Spares are spread evenly only among pods that all serve. At the start, the first to be warm are Online.
+    web = await shop.app(online=9, label_mode=label_mode, template=ON_EVERY_NODE)
+    await web.set(online=6, cutoff=3, behavior={"disruptionBudget": {"maxUnavailable": 1}})
+    await web.until_ensured()
     there = await on_node(web, "node-0")
     assert (len(there & set(web.online)), len(there & set(web.cutoff))) == (2, 1)
+
+    async def the_budget_counts_only_online_pods():
+        return (await budget_of(web) or {}).get("status", {}).get("currentHealthy") == 6
+
+    await eventually(the_budget_counts_only_online_pods)
 
     try:
         async with web.watched() as history:
@@ -40,21 +51,24 @@ async def test_a_node_with_spares_and_online_pods_drains_within_the_budget(shop,
 
 async def test_a_spare_on_a_dead_node_is_passed_over(shop):
     web = await shop.app("web", "StatefulSet", online=1, cutoff=2, template=ON_EVERY_NODE)
-    dead = (await shop.pod("web-1"))["spec"]["nodeName"]
+    [first], [lost, spare] = web.online, web.cutoff  # of equal spares, the lower ordinal is tried first
+    dead = (await shop.pod(lost))["spec"]["nodeName"]
     await shop.kubectl("annotate", "node", dead, "sandbox.test/dead=true")
+    await shop.annotate(lost, {FROZEN: "true"})  # the kubelet may see the open gate before the dead node
 
     try:
         await web.set(online=2, cutoff=1)
         await web.until_ensured()
-        assert (web.online, web.cutoff) == (["web-0", "web-2"], ["web-1"])
+        assert (web.online, web.cutoff) == (sorted([first, spare]), [lost])
 
         await web.set(online=1, cutoff=2)
         await web.until_ensured()
         await shop.let_podgate_catch_up()
-        before = len(web.flips())
+        [closed], before = {first, spare} - set(web.online), len(web.flips())
         await web.set(online=2, cutoff=1)
         await web.until_ensured()
         await shop.let_podgate_catch_up()
-        assert [flip["objectRef"]["name"] for flip in web.flips()[before:]] == ["web-2"]  # not tried again
+        assert [flip["objectRef"]["name"] for flip in web.flips()[before:]] == [closed]  # not tried again
     finally:
+        await shop.annotate(lost, {FROZEN: None})
         await shop.kubectl("annotate", "node", dead, "sandbox.test/dead-")
