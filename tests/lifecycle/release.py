@@ -27,10 +27,10 @@ async def forget_the_leader(api):
 def set_up(cluster, api, port, start):
     """Installs the chart, and gives a podgate that is ready."""
 
-    async def set_up_podgate(major=4):
+    async def set_up_podgate(*flags, major=4):
         install(cluster, port=port, major=major)
         await forget_the_leader(api)
-        return await start("run", "--lease-seconds=4", port=port).until_ready()
+        return await start("run", *flags, port=port).until_ready()
 
     return set_up_podgate
 

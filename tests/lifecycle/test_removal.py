@@ -99,7 +99,8 @@ async def test_when_the_hook_fails_a_rollback_stays_and_no_hooks_with_disengage_
     install(cluster, port=None)
 
     assert uninstall(cluster, "--timeout=1s", check=False).returncode != 0
-    cluster.kubectl("delete", "job", "podgate-uninstall", "-n", NAMESPACE)
+    # That second may run out on the hooks that come before the Job.
+    cluster.kubectl("delete", "job", "podgate-uninstall", "-n", NAMESPACE, "--ignore-not-found")
     await api.delete(CONFIGURATION)  # as far as a Job may get
     await api.delete(DEPLOYMENT)
     revision = (
@@ -118,7 +119,7 @@ async def test_when_the_hook_fails_a_rollback_stays_and_no_hooks_with_disengage_
 async def test_the_jobs_command_waits_for_podgate_to_stop_can_run_twice_and_lets_a_reinstall_carry_on(
     cluster, api, set_up, open_shop, command, as_the_job
 ):
-    podgate = await set_up()
+    podgate = await set_up("--lease-seconds=4")  # the command watches a held Lease for that long
     web = await app_with_spares(await open_shop())
 
     assert "not installed in default" in (await command("uninstall", "-n", "default", status=1)).stderr

@@ -27,15 +27,16 @@ async def test_a_leader_that_cannot_renew_stops_writing_before_another_leads_and
     await rig.until_led_by(first)
 
     # It still sees everything and always has a write to try again, so only the Lease can stop it.
-    with first.proxy.stalling(about_the_lease), first.proxy.answering(500, writes(rig.shop.name)) as tried:
+    with first.proxy.answering(500, writes(rig.shop.name)) as tried:
         await web.set(online=2, cutoff=0)
-        await rig.until_led_by(second)
-        await web.until_ensured()
-        await web.set(online=1, cutoff=1)
-        await web.until_ensured()
-        taken = next(call for call in second.proxy.seen(writes("/leases")) if call.status == 200)
-        assert tried.calls
-        assert max(call.at for call in tried.calls) < taken.at
+        await eventually(lambda: tried.calls, "the leader to try a write")
+        with first.proxy.stalling(about_the_lease):
+            await rig.until_led_by(second)
+            await web.until_ensured()
+            await web.set(online=1, cutoff=1)
+            await web.until_ensured()
+            taken = next(call for call in second.proxy.seen(writes("/leases")) if call.status == 200)
+            assert max(call.at for call in tried.calls) < taken.at
 
     await asyncio.to_thread(second.stop)
     await rig.until_led_by(first)
@@ -47,7 +48,7 @@ async def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_thaws(rig)
     await rig.replica("webhook")
     first = await rig.replica("sidecar", lease=SHORT_LEASE)
     web = await rig.shop.app(online=1, cutoff=1)
-    second = await rig.replica("sidecar", lease=SHORT_LEASE)
+    second = await rig.replica("sidecar")
     await rig.until_led_by(first)
 
     first.signal(signal.SIGSTOP)
@@ -142,7 +143,7 @@ async def test_no_gates_are_handed_out_while_nobody_holds_the_lease(rig):
 async def test_a_leader_that_cannot_watch_pods_gives_way_to_one_that_can(rig):
     await rig.replica("webhook")
     first = await rig.replica("sidecar", lease=SHORT_LEASE)
-    second = await rig.replica("sidecar", lease=SHORT_LEASE)
+    second = await rig.replica("sidecar")
     await rig.until_led_by(first)
 
     with first.proxy.answering(503, lambda call: call.path.endswith("/pods")):

@@ -30,7 +30,7 @@ async def test_an_upgrade_and_a_rollback_change_the_crd_and_flip_no_pod(
     cluster, api, set_up, open_shop, next_chart, major
 ):
     uninstall(cluster, "--no-hooks")
-    podgate = await set_up(major)
+    podgate = await set_up(major=major)
     shop = await open_shop()
     web = await app_with_spares(shop)
     await shop.let_podgate_catch_up()
