@@ -81,10 +81,12 @@ async def test_a_watch_that_goes_silent_is_noticed_and_reopened(notes, monkeypat
     monkeypatch.setattr(watch, "_SECONDS", (1, 1))
     monkeypatch.setattr(watch, "_GRACE", 0.5)
     async with notes.followed():
-        (silenced,) = await eventually(lambda: notes.proxy.silence(watches()))
+        silenced = await eventually(lambda: notes.proxy.silence(watches()))
         await notes.add("a")
         await notes.until_cached("a")
-        await eventually(lambda: silenced.request is None, "the dead connection to be closed")
+        await eventually(
+            lambda: all(call.request is None for call in silenced), "the dead connection to be closed"
+        )
 
 
 async def test_after_a_410_a_new_list_finds_what_was_missed(notes):

@@ -99,7 +99,8 @@ async def test_an_upgrade_and_a_rollback_leave_the_ca_bundle_alone(
     cluster.helm("uninstall", "podgate", "-n", NAMESPACE)
     install(cluster, port=port, major=major)
     webhook = await start("webhook", port=port).until_ready()
-    before = await stored_ca(api), await published(api), said(webhook, "published the caBundle")
+    logged = await until(lambda: said(webhook, "published the caBundle"))  # its watch can tell it sooner
+    before = await stored_ca(api), await published(api), logged
 
     install(cluster, port=port, major=major, webhook={"timeoutSeconds": 7})
     assert (await api.get(CONFIGURATION))["webhooks"][0]["timeoutSeconds"] == 7

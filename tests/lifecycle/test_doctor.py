@@ -100,6 +100,7 @@ async def test_pods_made_while_the_webhook_was_down_are_named(cluster, api, doct
     sidecar = await start("sidecar").until_ready()
     shop = await Shop.open(cluster, api)
     web = await shop.workload(replicas=2)
+    await web.until_serving(2)
     await web.add_profile(1, 1)
     await web.until_condition("Applied", "UngatedPods")
 
@@ -122,6 +123,10 @@ async def test_with_no_leader_new_pods_are_stuck_and_the_remedy_opens_them(clust
     await shop.inject(True)
     web = await shop.workload(replicas=2)
 
+    async def both_pods_exist():
+        return len(await web.pods()) == 2
+
+    await until(both_pods_exist)  # the remedy opens only those that doctor has seen
     _, stuck = await doctor.finds("no-leader", "stuck-pods")
     assert await web.serving() == set()
     await doctor.mend(stuck)
