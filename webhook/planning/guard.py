@@ -65,9 +65,20 @@ def guard(
     others = [move for move in moves if not (isinstance(move, Flip) and move.closes)]
     if hold:
         others = [move for move in others if not _dooms(move)]
+    if goal.capped:
+        others = _within_the_cap(at, goal, others, cleared)
     others.sort(key=lambda move: not _brings_traffic(move))
     may_lower = not hold and not cleared and not any(_changes_the_victims(move) for move in moves)
     return Cleared((*others, *cleared), tuple(waiting), _replicas(at, goal, choice, may_lower))
+
+
+def _within_the_cap(at: Situation, goal: Goal, moves: list[Move], closes: list[Flip]) -> list[Move]:
+    """An unready pod may turn Ready at any moment, so under Shed its substitute opens once it is closed."""
+    opens = [move for move in moves if isinstance(move, Flip) and move.opens]
+    excess = sum(pod.open for pod in at.live) + len(opens) - goal.open_at_most
+    making_room = sum(not flip.pod.ready and flip.pod.uid not in at.seen.refused_flips for flip in closes)
+    later = {flip.pod.uid for flip in opens[::-1][: max(0, min(excess, making_room))]}
+    return [move for move in moves if move.pod.uid not in later]
 
 
 def _dooms(move: Move) -> bool:

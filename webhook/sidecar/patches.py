@@ -30,8 +30,8 @@ def flip_patch(flip: Flip, now: float) -> Json:
     metadata: Json = {"uid": pod.uid, "labels": labels} | (
         {"annotations": annotations} if annotations else {}
     )
-    # Arriving late, these two would do harm: one takes traffic away, the other loses a size.
-    if (flip.closes and pod.ready) or names.FULL_SIZE in annotations:
+    # Arriving late, these two would do harm: one may take traffic away, the other loses a size.
+    if flip.closes or names.FULL_SIZE in annotations:
         metadata["resourceVersion"] = str(pod.version)
     conditions = [
         {

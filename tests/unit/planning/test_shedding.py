@@ -10,6 +10,8 @@ from tests.unit.planning.pods import START_SECONDS, ModelPod
 from tests.unit.planning.workloads import Deployment
 from webhook.planning.plan import Flip
 from webhook.planning.planner import make_plan
+from webhook.planning.seen import Refusal
+from webhook.sidecar.patches import flip_patch
 
 OLD, NEW = "web-v1", "web-v2"
 
@@ -76,7 +78,9 @@ def test_a_pod_that_a_scale_is_about_to_remove_is_not_opened(web):
     assert opened(web.plan()) == []
 
 
-def test_a_starting_pod_is_closed_as_a_warm_spare_takes_its_place():
+@pytest.fixture
+def overtaken():
+    """As many starting pods are open as Shed allows, and two spares have warmed up before them."""
     web = Setup(Deployment(None), online=2, cutoff=4, during_rollout="Shed").start()
     roll(web)
     while not new_pods(web):
@@ -89,9 +93,32 @@ def test_a_starting_pod_is_closed_as_a_warm_spare_takes_its_place():
     for spare in web.having("Cutoff")[:2]:
         spare.born -= START_SECONDS
     web.pods.sync(web.now)
-    web.reconcile()
+    return web
 
-    assert sorted(pod.holds("ContainersReady") for pod in web.having("Online")) == [False, True, True]
+
+def test_a_starting_pod_is_closed_before_a_warm_spare_takes_its_place(overtaken):
+    overtaken.reconcile()
+    assert [pod.holds("ContainersReady") for pod in overtaken.having("Online")] == [False]
+
+    overtaken.reconcile()
+    assert sorted(pod.holds("ContainersReady") for pod in overtaken.having("Online")) == [False, True, True]
+
+
+def test_the_close_of_a_starting_pod_is_void_if_that_turns_ready_first(overtaken):
+    closes = [move for move in overtaken.plan().moves if move.closes]
+
+    versions = [flip_patch(flip, overtaken.now)["metadata"].get("resourceVersion") for flip in closes]
+
+    assert len(closes) == 2
+    assert versions == [str(flip.pod.version) for flip in closes]
+
+
+def test_a_warm_spare_does_not_wait_for_a_close_that_is_refused(overtaken):
+    refused = {pod.uid: Refusal("denied", overtaken.now) for pod in overtaken.having("Online")}
+
+    plan = make_plan(replace(overtaken.seen(), refused_flips=refused), overtaken.now)
+
+    assert len(opened(plan)) == 2
 
 
 def test_a_failing_pod_beyond_the_cap_is_not_flipped_to_and_fro():
