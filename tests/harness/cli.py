@@ -4,9 +4,11 @@ import asyncio
 import json
 import os
 import subprocess
+import uuid
 from contextlib import asynccontextmanager, suppress
 
 from tests.harness.podgate import EXECUTABLE
+from tests.sandbox.waiting import until
 
 
 class Cli:
@@ -15,7 +17,7 @@ class Cli:
     def __init__(self, cluster, namespace, kubeconfig=None, **env):
         config = json.loads((kubeconfig or cluster.kubeconfig).read_text())
         config["contexts"][0]["context"]["namespace"] = namespace
-        path = cluster.directory / f"{(kubeconfig or cluster.kubeconfig).name}-{namespace}"
+        path = cluster.directory / f"kubeconfig-{uuid.uuid4().hex}"  # other tests run at the same time
         path.touch(mode=0o600)
         path.write_text(json.dumps(config))
         programs = f"{EXECUTABLE.parent}{os.pathsep}{cluster.env['PATH']}"
@@ -27,6 +29,14 @@ class Cli:
         await shop.create("serviceaccounts", {"metadata": {"name": role}})
         account = f"--serviceaccount={shop.name}:{role}"
         await shop.kubectl("create", "rolebinding", role, f"--clusterrole={role}", account)
+        may_list = {"namespace": shop.name, "verb": "list", "resource": "pods"}
+        question = {"user": f"system:serviceaccount:{shop.name}:{role}", "resourceAttributes": may_list}
+
+        async def in_effect():
+            reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+            return (await shop.api.create(reviews, {"spec": question}))["status"]["allowed"]
+
+        await until(in_effect)
         kubeconfig = await asyncio.to_thread(shop.cluster.kubeconfig_for, shop.name, role)
         return cls(shop.cluster, shop.name, kubeconfig)
 
