@@ -85,7 +85,7 @@ class Shop:
     async def app(
         self, name="web", kind="Deployment", *, online, cutoff=0, standby=0, behavior=None, **options
     ):
-        """A workload, its Service and its profile, once the profile is Ensured."""
+        """A workload, its Service and its profile, once Ensured. The first pods to warm up are Online."""
         app = await self.workload(name, kind, replicas=online + cutoff + standby, **options)
         await app.add_profile(online, cutoff, standby, behavior)
         await app.until_ensured()

@@ -6,8 +6,7 @@ from tests.harness.leaving import budget_of
 from tests.harness.manifests import ON_EVERY_NODE
 from tests.harness.shop import Shop
 from tests.lifecycle.rig import eventually
-
-FROZEN = "sandbox.test/frozen"
+from tests.sandbox.simulated_kubelet import DEAD_SEEN
 
 
 @pytest.fixture
@@ -54,9 +53,12 @@ async def test_a_spare_on_a_dead_node_is_passed_over(shop):
     [first], [lost, spare] = web.online, web.cutoff  # of equal spares, the lower ordinal is tried first
     dead = (await shop.pod(lost))["spec"]["nodeName"]
     await shop.kubectl("annotate", "node", dead, "sandbox.test/dead=true")
-    await shop.annotate(lost, {FROZEN: "true"})  # the kubelet may see the open gate before the dead node
+
+    async def the_kubelet_knows():
+        return DEAD_SEEN in (await shop.api.get(f"/api/v1/nodes/{dead}"))["metadata"]["annotations"]
 
     try:
+        await eventually(the_kubelet_knows)
         await web.set(online=2, cutoff=1)
         await web.until_ensured()
         assert (web.online, web.cutoff) == (sorted([first, spare]), [lost])
@@ -70,5 +72,4 @@ async def test_a_spare_on_a_dead_node_is_passed_over(shop):
         await shop.let_podgate_catch_up()
         assert [flip["objectRef"]["name"] for flip in web.flips()[before:]] == [closed]  # not tried again
     finally:
-        await shop.annotate(lost, {FROZEN: None})
         await shop.kubectl("annotate", "node", dead, "sandbox.test/dead-")

@@ -10,6 +10,7 @@ from tests.sandbox.api import Api
 from tests.sandbox.cluster import Cluster
 from tests.sandbox.control_plane import ControlPlane
 from tests.sandbox.leftovers import Footprint, owned_elsewhere
+from tests.sandbox.simulated_kubelet import DEAD_SEEN
 from tests.sandbox.waiting import until
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -90,6 +91,11 @@ async def test_a_dead_node_finishes_a_deletion_only_when_it_returns(admin):
     await until_condition(admin, pod, "Ready", "True")
 
     await annotate(admin, "/api/v1/nodes/node-1", "dead", "true")
+
+    async def the_kubelet_knows():
+        return DEAD_SEEN in (await admin.get("/api/v1/nodes/node-1"))["metadata"]["annotations"]
+
+    await until(the_kubelet_knows)
     await admin.delete(pod)
     await until_condition(admin, await start_pod(admin, nodeName="node-0"), "Ready", "True")
     await until_condition(admin, pod, "Ready", "True")

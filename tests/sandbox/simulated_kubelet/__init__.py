@@ -11,6 +11,8 @@ It is steered through the API, so that any process can do it:
 | pod   | sandbox.test/frozen: "true"  | nothing at all is done for it                           |
 | node  | sandbox.test/dead: "true"    | all its pods are frozen, and its heartbeats stop        |
 
+Nodes and pods come on separate watches, so it answers a node's death with sandbox.test/dead-seen.
+
 A pod with "broken" in the name of an image stays Pending, with ImagePullBackOff.
 """
 
@@ -20,3 +22,4 @@ STOP_SECONDS = "sandbox.test/stop-seconds"
 RESIZE = "sandbox.test/resize"
 FROZEN = "sandbox.test/frozen"
 DEAD = "sandbox.test/dead"
+DEAD_SEEN = "sandbox.test/dead-seen"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import aiohttp
 
 from tests.sandbox.api import Api, ApiError, Object
-from tests.sandbox.simulated_kubelet import DEAD
+from tests.sandbox.simulated_kubelet import DEAD, DEAD_SEEN
 
 _NODES = "/api/v1/nodes"
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -29,12 +29,15 @@ class Nodes:
 
     async def follow(self, on_revival: Callable[[str], None]) -> None:
         async for kind, node in self._api.watch(_NODES):
-            name = node["metadata"]["name"]
-            if kind == "DELETED" or node["metadata"].get("annotations", {}).get(DEAD) == "true":
+            name, annotations = node["metadata"]["name"], node["metadata"].get("annotations", {})
+            if kind == "DELETED" or annotations.get(DEAD) == "true":
                 self.alive.discard(name)
             elif name in self._names and name not in self.alive:
                 self.alive.add(name)
                 on_revival(name)
+            if kind != "DELETED" and annotations.get(DEAD) != annotations.get(DEAD_SEEN):
+                answer = {"metadata": {"annotations": {DEAD_SEEN: annotations.get(DEAD)}}}
+                await self._api.patch(f"{_NODES}/{name}", answer)
 
     async def beat(self) -> None:
         while True:
