@@ -12,6 +12,11 @@ from tests.sandbox.control_plane import ControlPlane
 from tests.sandbox.waiting import until
 
 
+def pytest_collection_modifyitems(items):
+    """The doctor's tests have a cluster of their own, which is gone before the shared one starts."""
+    items.sort(key=lambda item: item.path.name != "test_doctor.py")
+
+
 @pytest.fixture(scope="session")
 def cluster():
     with ControlPlane() as control_plane:

@@ -1,5 +1,6 @@
 """Each fault of the install: doctor finds it, its printed command mends it, and the finding goes."""
 
+import asyncio
 import subprocess
 from base64 import b64encode
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from certs.authority import issue_leaf, new_authority
+from tests.harness.cli import Cli
 from tests.harness.doctor import Doctor
 from tests.harness.podgate import NAMESPACE, free_port, install
 from tests.harness.shop import Shop
@@ -46,8 +48,19 @@ async def leader(api):
     return ((await api.find(LEASE)) or {}).get("spec", {}).get("holderIdentity")
 
 
+# These two come first, while the cluster is bare.
+async def test_the_other_commands_say_that_the_crd_is_missing_and_how_to_install_it(cluster):
+    cli = Cli(cluster, "default")
+    commands = [["status"], ["plan", "web"], ["set", "web", "--online=2"], ["cordon", "web-0"]]
+
+    for error in await asyncio.gather(*(cli.error(*command) for command in commands)):
+        assert "no ReplicaProfile CRD" in error
+        assert "helm install podgate" in error
+    # It needs no CRD, so that it can always clean up.
+    assert 'there is no pod "web-0"' in await cli.error("uncordon", "web-0")
+
+
 async def test_with_no_podgate_it_says_how_to_install_it_and_then_how_to_start_it(api, doctor):
-    """First, while the cluster is bare."""
     [absent] = await doctor.finds("not-installed")
     await doctor.mend(absent, f"--set webhook.url=https://127.0.0.1:{free_port()}")
 
