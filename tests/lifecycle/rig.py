@@ -32,10 +32,11 @@ class Rig:
     async def proxy(self):
         return await self._stack.enter_async_context(FaultProxy(self.shop.cluster))
 
-    async def replica(self, command="run", *, lease=LONG_LEASE):
+    async def replica(self, command="run", *flags, lease=LONG_LEASE):
         """Once it is ready. It has a `proxy` and an `identity`, which it keeps when it is started again."""
         proxy, identity = await self.proxy(), f"replica-{len(self.replicas)}"
-        flags = [] if command == "webhook" else [f"--identity={identity}", f"--lease-seconds={lease}"]
+        if command != "webhook":
+            flags += (f"--identity={identity}", f"--lease-seconds={lease}")
         port = None if command == "sidecar" else self._port
         replica = await asyncio.to_thread(self._start, command, *flags, port=port, server=proxy.url)
         replica.proxy, replica.identity = proxy, identity

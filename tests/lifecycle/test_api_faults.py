@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -17,6 +18,7 @@ from webhook.kube.cache import Cache
 from webhook.kube.errors import Unauthorized, Unreachable
 from webhook.kube.resources import Resource
 from webhook.kube.store import key_of, version_of
+from webhook.planning.slices import slice_seconds
 from webhook.runtime.shutdown import in_background
 
 pytest_plugins = ["tests.lifecycle.rig_fixture"]
@@ -312,6 +314,25 @@ async def test_a_plan_whose_profile_is_edited_meanwhile_goes_no_further(rig):
     await web.until_ensured()
 
     assert not proxy.seen(writes("/web/scale"))
+
+
+async def test_a_long_change_stops_closing_when_a_pod_that_was_to_stay_fails(rig):
+    proxy = (await rig.replica("run", "--concurrent-flips=1")).proxy
+    web = await rig.shop.app("web", "StatefulSet", online=3)
+    await rig.shop.let_podgate_catch_up()
+    before = len(web.flips())
+
+    with proxy.holding(writes("/pods/web-")) as held:
+        await web.set(online=1, cutoff=2)
+        await eventually(lambda: held.calls)
+        await rig.shop.fail_readiness("web-0")
+        await web.until_serving({"web-1", "web-2"})
+        await rig.shop.let_podgate_catch_up()
+        await eventually(lambda: time.monotonic() > held.calls[0].at + slice_seconds(3), "the slice to end")
+    await web.until_condition("Applied", status="True")
+    await rig.shop.let_podgate_catch_up()
+
+    assert [flip["objectRef"]["name"] for flip in web.flips()[before:]] == ["web-2", "web-0"]
 
 
 async def test_a_404_for_a_profile_that_is_still_there_is_a_failure_and_not_a_loop(rig):

@@ -1,10 +1,9 @@
 """Carrying a plan out. One failed write stops no other, and every failure is returned."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from itertools import takewhile
+from dataclasses import dataclass, field, replace
 
 from webhook.kube.errors import Conflict, Forbidden, KubeError, NotFound, NotSent
 from webhook.kube.resources import BUDGETS
@@ -15,16 +14,12 @@ from webhook.model.profile import Profile
 from webhook.model.workload import Workload
 from webhook.planning.plan import Evict, Flip, Move, Plan, Scale, WantedBudget
 from webhook.planning.seen import Seen
+from webhook.planning.slices import has_news, most_slices, slice_seconds
 from webhook.sidecar.patches import budget_body, finalizer_patch
 from webhook.sidecar.pod_writes import PodWrites
 from webhook.sidecar.refusals import Refusals
 from webhook.sidecar.resources import PROFILES
 from webhook.sidecar.world import World
-
-# A long change is planned afresh this often, so that a failing pod need not wait for its end. Planning costs
-# more with more pods, so the slice grows with them. An edit of the profile, as by an undo, ends it at once.
-_SHORTEST_SLICE = 1.0
-_SLICE_PER_POD = 0.0004
 
 
 @dataclass
@@ -61,18 +56,16 @@ class Executor:
 
     async def carry_out(self, seen: Seen, plan: Plan, refusals: Refusals) -> Outcome:
         outcome, profile = Outcome(), seen.profile
-        moves = plan.moves
         if plan.add_finalizer or plan.adopt_online is not None:
             async with outcome.trying_to("update the profile"):
                 await self._update_profile(profile, present=True, online=plan.adopt_online)
                 return Outcome(superseded=True)
             # With no finalizer nothing may close, but new pods must not wait for one.
-            await self._move(
-                seen, tuple(m for m in moves if isinstance(m, Flip) and m.opens), refusals, outcome
-            )
+            opens = tuple(move for move in plan.moves if isinstance(move, Flip) and move.opens)
+            await self._move(seen, replace(plan, moves=opens), refusals, outcome)
             return outcome
 
-        await self._move(seen, moves, refusals, outcome)
+        await self._move(seen, plan, refusals, outcome)
         if outcome.superseded:
             return outcome
         if plan.scale and isinstance(seen.target, Workload):
@@ -89,18 +82,13 @@ class Executor:
                 outcome.superseded = True
         return outcome
 
-    async def _move(self, seen: Seen, moves: tuple[Move, ...], refusals: Refusals, outcome: Outcome) -> None:
-        deadline = outcome.began + max(_SHORTEST_SLICE, _SLICE_PER_POD * len(seen.pods))
-
+    async def _move(self, seen: Seen, plan: Plan, refusals: Refusals, outcome: Outcome) -> None:
         async def make(move: Move) -> None:
             await self._pod_writes.make(move, outcome.began)
             refusals.succeeded(move)
             outcome.moved.append(move)
 
-        def still_current(_: Move) -> bool:
-            return time.monotonic() < deadline and not self._edited(seen.profile)
-
-        patches = takewhile(still_current, (move for move in moves if not isinstance(move, Evict)))
+        patches = self._patches_while_current(seen, plan, outcome.began)
         for move, error in await write_each(patches, make, concurrency=self._concurrency):
             if refusals.failed(move, error, time.time()):
                 outcome.failed = True
@@ -110,9 +98,25 @@ class Executor:
             outcome.superseded = True
             return
         # Apart, because a budget's refusal is a 429 that says nothing of the API server's load.
-        for evict, error in await write_each((move for move in moves if isinstance(move, Evict)), make):
+        for evict, error in await write_each((move for move in plan.moves if isinstance(move, Evict)), make):
             error.retry_after = 0.0
             outcome.note(f"evict pod {evict.pod.name}, which cannot wake", error)
+
+    def _patches_while_current(self, seen: Seen, plan: Plan, began: float) -> Iterator[Move]:
+        """An edit of the profile, as by an undo, ends them at once. Other news does as a slice ends."""
+        length = slice_seconds(len(seen.pods))
+        slice_ends = began + length
+        for move in plan.moves:
+            if self._edited(seen.profile):
+                return
+            if (now := time.monotonic()) >= slice_ends:
+                pods, _ = self._world.ownership.pods_of(seen.profile)
+                out_of_time = now >= began + length * most_slices(plan)
+                if out_of_time or self._world.pods.behind or has_news(plan, seen.pods, pods):
+                    return
+                slice_ends = now + length
+            if not isinstance(move, Evict):
+                yield move
 
     def _edited(self, planned: Profile) -> bool:
         profile = self._world.profiles.get(*planned.key)

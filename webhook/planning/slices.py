@@ -1,0 +1,34 @@
+"""For how long the moves of one plan go on before the profile is planned afresh.
+
+Each new plan waits for the patches in flight, so a slice that brought no news is followed by another.
+"""
+
+from collections.abc import Collection
+
+from webhook.model.pod import Pod
+from webhook.planning.plan import Flip, Plan
+
+_SHORTEST = 1.0  # so that a failing pod need not wait for the end of a long change
+_PER_POD = 0.0004  # planning costs more with more pods
+_MOST = 5  # the status is written only between plans
+
+
+def slice_seconds(pods: int) -> float:
+    return max(_SHORTEST, _PER_POD * pods)
+
+
+def most_slices(plan: Plan) -> int:
+    """One, if anything waits its turn behind the moves, or for the plan after them."""
+    only_switches = all(isinstance(move, Flip) and (move.opens or move.closes) for move in plan.moves)
+    more_to_do = plan.scale or plan.budget or plan.remove_budget or plan.traffic_on is not None
+    return _MOST if only_switches and not more_to_do else 1
+
+
+def has_news(plan: Plan, planned: Collection[Pod], current: Collection[Pod]) -> bool:
+    """Whether anything has happened to the pods that the plan's own moves do not explain."""
+    moving = {move.pod.uid for move in plan.moves}
+
+    def unmoved(pods: Collection[Pod]) -> dict[str, object]:
+        return {pod.uid: (pod.live, pod.warm, pod.cordoned) if pod.uid in moving else pod for pod in pods}
+
+    return unmoved(planned) != unmoved(current)
