@@ -11,7 +11,7 @@ from webhook.model.removal import removed_at
 from webhook.planning.choice import Choice
 from webhook.planning.goal import Goal
 from webhook.planning.plan import Evict, Flip, Move, Resize
-from webhook.planning.ranking import ON_THE_WAY, Ranking, Standing
+from webhook.planning.ranking import ON_THE_WAY, PATIENCE, Ranking, Standing
 from webhook.planning.situation import Situation
 
 _COUNTS_TRIED = 16
@@ -73,11 +73,15 @@ def guard(
 
 
 def _within_the_cap(at: Situation, goal: Goal, moves: list[Move], closes: list[Flip]) -> list[Move]:
-    """An unready pod may turn Ready at any moment, so under Shed its substitute opens once it is closed."""
+    """A starting pod may turn Ready at any moment, so a spare that overtakes it opens once it is closed.
+
+    The close may never land, so the spare waits only for its first few seconds.
+    """
     opens = [move for move in moves if isinstance(move, Flip) and move.opens]
     excess = sum(pod.open for pod in at.live) + len(opens) - goal.open_at_most
-    making_room = sum(not flip.pod.ready and flip.pod.uid not in at.seen.refused_flips for flip in closes)
-    later = {flip.pod.uid for flip in opens[::-1][: max(0, min(excess, making_room))]}
+    making_room = sum(not flip.pod.ready for flip in closes)
+    beyond = (flip.pod for flip in opens[::-1][: max(0, min(excess, making_room))])
+    later = {pod.uid for pod in beyond if not at.has_passed(pod.warm_changed, PATIENCE)}
     return [move for move in moves if move.pod.uid not in later]
 
 

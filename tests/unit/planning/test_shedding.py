@@ -10,7 +10,6 @@ from tests.unit.planning.pods import START_SECONDS, ModelPod
 from tests.unit.planning.workloads import Deployment
 from webhook.planning.plan import Flip
 from webhook.planning.planner import make_plan
-from webhook.planning.seen import Refusal
 from webhook.sidecar.patches import flip_patch
 
 OLD, NEW = "web-v1", "web-v2"
@@ -113,12 +112,12 @@ def test_the_close_of_a_starting_pod_is_void_if_that_turns_ready_first(overtaken
     assert versions == [str(flip.pod.version) for flip in closes]
 
 
-def test_a_warm_spare_does_not_wait_for_a_close_that_is_refused(overtaken):
-    refused = {pod.uid: Refusal("denied", overtaken.now) for pod in overtaken.having("Online")}
+def test_a_warm_spare_waits_only_a_few_seconds_for_a_close_that_does_not_land(overtaken):
+    plan = overtaken.plan()
+    assert opened(plan) == []
+    assert plan.look_again <= overtaken.now + 5
 
-    plan = make_plan(replace(overtaken.seen(), refused_flips=refused), overtaken.now)
-
-    assert len(opened(plan)) == 2
+    assert len(opened(make_plan(overtaken.seen(), overtaken.now + 5))) == 2
 
 
 def test_a_failing_pod_beyond_the_cap_is_not_flipped_to_and_fro():
