@@ -24,8 +24,10 @@ def most_slices(plan: Plan) -> int:
     return _MOST if only_switches and not more_to_do else 1
 
 
-def has_news(plan: Plan, planned: Collection[Pod], current: Collection[Pod]) -> bool:
-    """Whether anything has happened to the pods that the plan's own moves do not explain."""
+def has_news(plan: Plan, planned: Collection[Pod], current: Collection[Pod], now: float) -> bool:
+    """Whether a wait has ended, or the pods have changed in a way that the plan's moves do not explain."""
+    if plan.look_again is not None and plan.look_again <= now:
+        return True
     moving = {move.pod.uid for move in plan.moves}
 
     def unmoved(pods: Collection[Pod]) -> dict[str, object]:

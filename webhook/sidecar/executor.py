@@ -112,7 +112,8 @@ class Executor:
             if (now := time.monotonic()) >= slice_ends:
                 pods, _ = self._world.ownership.pods_of(seen.profile)
                 out_of_time = now >= began + length * most_slices(plan)
-                if out_of_time or self._world.pods.behind or has_news(plan, seen.pods, pods):
+                outdated = has_news(plan, seen.pods, pods, time.time())
+                if out_of_time or outdated or self._world.is_behind(seen.profile):
                     return
                 slice_ends = now + length
             if not isinstance(move, Evict):

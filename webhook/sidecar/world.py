@@ -163,10 +163,13 @@ class World:
             pods,
             rival,
             neighbours,
-            stale=bool(unaccounted or self.pods.behind or self.profiles.behind)
-            or self.targets.lagging(profile.spec.target),
+            stale=unaccounted or self.is_behind(profile),
             can_resize=self.surroundings.can_resize,
         )
+
+    def is_behind(self, profile: Profile) -> bool:
+        """Whether a watch that the profile depends on may have missed something."""
+        return self.pods.behind or self.profiles.behind or self.targets.lagging(profile.spec.target)
 
     def will_hear_of(self, seen: Seen) -> bool:
         """Whether a watch will report the change that mends the target. If not, it must be polled."""

@@ -1,5 +1,7 @@
 """A long change goes on with no new plan only while nothing else needs one."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.unit.planning.histories import EVENTS, Setup
@@ -21,7 +23,7 @@ def test_its_own_flips_and_the_kubelets_answers_are_no_news(web):
     web.let_kubernetes_act()
 
     assert len(web.serving) == 3
-    assert not has_news(plan, planned, web.seen().pods)
+    assert not has_news(plan, planned, web.seen().pods, web.now)
     assert most_slices(plan) > 1
 
 
@@ -34,7 +36,13 @@ def test_anything_else_is_news_whichever_pod_it_befalls(web, event, pod):
     for _ in range(2):
         web.let_kubernetes_act()
 
-    assert has_news(plan, planned, web.seen().pods)
+    assert has_news(plan, planned, web.seen().pods, web.now)
+
+
+def test_the_end_of_a_wait_is_news(web):
+    pods, plan = web.seen().pods, replace(web.plan(), look_again=web.now + 1)
+
+    assert [has_news(plan, pods, pods, web.now + seconds) for seconds in (0.5, 1)] == [False, True]
 
 
 @pytest.mark.parametrize(
