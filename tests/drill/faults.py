@@ -98,9 +98,6 @@ class Faults:
     async def _restart_api_server(self, replica, seconds):
         async with self._restarting:
             await asyncio.to_thread(self._cluster.restart_api_server)
-            # After many outages their watches back off for a minute, and a ReplicaSet that has missed one
-            # of its own pods waits five more. The drill would time that, and not podgate.
-            await asyncio.to_thread(self._cluster.restart_controllers)
 
     async def _compact(self, replica, seconds):
         await asyncio.to_thread(self._cluster.compact_etcd)

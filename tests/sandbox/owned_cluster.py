@@ -56,19 +56,18 @@ class OwnedCluster(Cluster, ABC):
         self._supervisor.kill("kube-apiserver")
 
     def start_api_server(self) -> None:
-        command = flags.api_server(self.directory, self._port, self._facts["etcd"], self._services)
-        self._supervisor.start("kube-apiserver", [*command, *self._api_server_flags])
-        self._wait_for_path("kube-apiserver", "/readyz")
+        """The controllers restart too, as they do when an outage costs them their Lease. Here they hold none.
+
+        Left running, their watches back off for a minute and return one by one. A controller that has missed
+        its own writes meanwhile, to an EndpointSlice or a pod, can stay stuck for minutes more.
+        """
+        for program in ("kube-controller-manager", "kube-scheduler"):
+            self._supervisor.kill(program)
+        self._start_kubernetes()
 
     def restart_api_server(self) -> None:
         self.stop_api_server()
         self.start_api_server()
-
-    def restart_controllers(self) -> None:
-        """As they do by themselves when an outage costs them their Lease. Here they hold none."""
-        for program in ("kube-controller-manager", "kube-scheduler"):
-            self._supervisor.kill(program)
-        self._start_controllers()
 
     def _prepare(self, undo: ExitStack) -> None:
         """Do what must come before the control plane starts."""
@@ -95,10 +94,12 @@ class OwnedCluster(Cluster, ABC):
         peer_url = f"http://127.0.0.1:{peer_port}"
         self._supervisor.start("etcd", flags.etcd(self.directory, self._facts["etcd"], peer_url))
         self._wait_for("etcd", lambda: self._ask_etcd("maintenance/status", {}))
-        self.start_api_server()
-        self._start_controllers()
+        self._start_kubernetes()
 
-    def _start_controllers(self) -> None:
+    def _start_kubernetes(self) -> None:
+        command = flags.api_server(self.directory, self._port, self._facts["etcd"], self._services)
+        self._supervisor.start("kube-apiserver", [*command, *self._api_server_flags])
+        self._wait_for_path("kube-apiserver", "/readyz")
         self._supervisor.start("kube-controller-manager", flags.controller_manager(self.directory))
         self._supervisor.start("kube-scheduler", flags.scheduler(self.directory))
 
