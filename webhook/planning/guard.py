@@ -66,21 +66,21 @@ def guard(
     if hold:
         others = [move for move in others if not _dooms(move)]
     if goal.capped:
-        others = _within_the_cap(at, goal, others, cleared)
+        others = _within_the_cap(at, goal, others)
     others.sort(key=lambda move: not _brings_traffic(move))
     may_lower = not hold and not cleared and not any(_changes_the_victims(move) for move in moves)
     return Cleared((*others, *cleared), tuple(waiting), _replicas(at, goal, choice, may_lower))
 
 
-def _within_the_cap(at: Situation, goal: Goal, moves: list[Move], closes: list[Flip]) -> list[Move]:
+def _within_the_cap(at: Situation, goal: Goal, moves: list[Move]) -> list[Move]:
     """A starting pod may turn Ready at any moment, so a spare that overtakes it opens once it is closed.
 
-    The close may never land, so the spare waits only for its first few seconds.
+    The close may be held back or never land, so the spare waits only for its first few seconds.
     """
     opens = [move for move in moves if isinstance(move, Flip) and move.opens]
     excess = sum(pod.open for pod in at.live) + len(opens) - goal.open_at_most
-    making_room = sum(not flip.pod.ready for flip in closes)
-    beyond = (flip.pod for flip in opens[::-1][: max(0, min(excess, making_room))])
+    starting = sum(pod.open and not pod.ready for pod in at.live)
+    beyond = (flip.pod for flip in opens[::-1][: max(0, min(excess, starting))])
     later = {pod.uid for pod in beyond if not at.has_passed(pod.warm_changed, PATIENCE)}
     return [move for move in moves if move.pod.uid not in later]
 

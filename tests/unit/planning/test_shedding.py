@@ -120,6 +120,14 @@ def test_a_warm_spare_waits_only_a_few_seconds_for_a_close_that_does_not_land(ov
     assert len(opened(make_plan(overtaken.seen(), overtaken.now + 5))) == 2
 
 
+def test_a_warm_spare_waits_too_while_a_stale_view_holds_the_close_back(overtaken):
+    overtaken.stale = True  # as when the Deployment still counts its old pods
+
+    overtaken.reconcile()
+
+    assert len(overtaken.having("Online")) == 3
+
+
 def test_a_failing_pod_beyond_the_cap_is_not_flipped_to_and_fro():
     web = Setup(Deployment(), online=4, cutoff=0, during_rollout="Shed").start()
     web.ask(behavior={"rolloutHoldSeconds": 120})
