@@ -110,10 +110,10 @@ class Executor:
             if self._edited(seen.profile):
                 return
             if (now := time.monotonic()) >= slice_ends:
+                if now >= began + length * most_slices(plan) or self._world.is_behind(seen.profile):
+                    return
                 pods, _ = self._world.ownership.pods_of(seen.profile)
-                out_of_time = now >= began + length * most_slices(plan)
-                outdated = has_news(plan, seen.pods, pods, time.time())
-                if out_of_time or outdated or self._world.is_behind(seen.profile):
+                if has_news(plan, seen.pods, pods, time.time()):
                     return
                 slice_ends = now + length
             if not isinstance(move, Evict):
