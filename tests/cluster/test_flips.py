@@ -8,10 +8,10 @@ from tests.harness import manifests
 from tests.harness.app import App
 from tests.harness.manifests import GATE, STATE, condition, is_true, merged, state_of
 from tests.sandbox.api import ApiError
+from tests.sandbox.simulated_kubelet import START_SECONDS
 from tests.sandbox.waiting import until
 
 KINDS = ["Deployment", "ReplicaSet", "StatefulSet"]
-START_SECONDS = "sandbox.test/start-seconds"
 
 
 @pytest.mark.parametrize("kind", KINDS)
