@@ -15,7 +15,7 @@ from webhook.operations.errors import CommandFailed
 from webhook.operations.history.csv_file import read_csv
 from webhook.operations.history.workload import Facts
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs" / "advise.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).resolve().parents[2] / "docs" / "spares.md").read_text(encoding="utf-8")
 BEGIN = datetime(2025, 6, 29, 23, 58, tzinfo=UTC)
 COUNTS = (10, 10, 12, 12, 11)
 

@@ -1,1 +1,1 @@
-"""What spares save on real traffic, and whether `advise` is right. docs/advise.md has the method."""
+"""What spares save on real traffic, and whether `advise` is right. docs/spares.md has the method."""
