@@ -81,7 +81,7 @@ class PodApp:
 
     async def answer(self, request, read_pod):
         hook = request.path.removeprefix("/")
-        # As docs/hooks.md asks, `sleep` and `wake` take effect in the order in which they arrive.
+        # As docs/standby.md asks, `sleep` and `wake` take effect in the order in which they arrive.
         async with self._in_order if hook in ("sleep", "wake") else asyncio.Lock():
             if (pod := await read_pod()) is None:
                 return web.Response(status=410)
