@@ -1,4 +1,4 @@
-"""docs/monitoring.md says what podgate exposes, and what the chart alerts on."""
+"""docs/operations.md says what podgate exposes, and what the chart alerts on."""
 
 import re
 
@@ -13,7 +13,7 @@ from webhook.model.status import parse_status
 from webhook.model.usage import Usage
 from webhook.sidecar import metrics as sidecar
 
-PAGE = (CHART.parents[1] / "docs/monitoring.md").read_text()
+PAGE = (CHART.parents[1] / "docs/operations.md").read_text()
 
 
 def exposed():
