@@ -22,6 +22,7 @@ from webhook.operations.pod_reasons import PodReason
 
 TEXT = (Path(__file__).resolve().parents[2] / "docs" / "commands.md").read_text(encoding="utf-8")
 SECTIONS = dict(part.split("\n", 1) for part in TEXT.split("\n## ")[1:])
+SYNOPSES = dict(re.findall(r"^\| \[?`(podgate[^`]*)`[^|]*\|(.*)\|$", TEXT.replace("\\|", "|"), re.MULTILINE))
 ROOT = typer.main.get_command(app)
 COMMANDS = {"podgate": ROOT} | {f"podgate {name}": command for name, command in ROOT.commands.items()}
 
@@ -45,6 +46,11 @@ def defaults_of(command):
     }
 
 
+def usage(title):
+    arguments = [each.metavar for each in COMMANDS[title].params if each.param_type_name == "argument"]
+    return " ".join([title, *arguments])
+
+
 def shape(data):
     if isinstance(data, dict):
         return {key: shape(value) for key, value in data.items()}
@@ -55,19 +61,18 @@ def example(title):
     return json.loads(re.search(r"```json\n(.*?)```", SECTIONS[title], re.DOTALL)[1])
 
 
-def test_each_command_has_a_section():
-    assert SECTIONS.keys() == COMMANDS.keys()
+def test_each_command_has_a_row():
+    assert sorted(SYNOPSES) == sorted(map(usage, COMMANDS))
 
 
 @pytest.mark.parametrize("title", COMMANDS)
-def test_a_section_has_its_commands_arguments_flags_and_defaults(title):
+def test_a_row_has_its_commands_flags_and_defaults(title):
     command = COMMANDS[title]
-    documented = {flag: "".join(quoted(row[1])) for row in rows(title, "flag") for flag in quoted(row[0])}
+    options = [option.partition(" (") for option in SYNOPSES[usage(title)].split(", ")]
+    documented = {flag: "".join(quoted(default)) for flags, _, default in options for flag in quoted(flags)}
     common = set() if command is ROOT else defaults_of(ROOT).items()
-    arguments = [each.metavar for each in command.params if each.param_type_name == "argument"]
 
     assert documented == dict(defaults_of(command).items() - common)
-    assert command is ROOT or SECTIONS[title].startswith(f"\n`{' '.join([title, *arguments])}`\n")
 
 
 def test_every_reason_and_action_is_listed():
