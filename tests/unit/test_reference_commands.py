@@ -22,7 +22,9 @@ from webhook.operations.pod_reasons import PodReason
 
 TEXT = (Path(__file__).resolve().parents[2] / "docs" / "commands.md").read_text(encoding="utf-8")
 SECTIONS = dict(part.split("\n", 1) for part in TEXT.split("\n## ")[1:])
-SYNOPSES = dict(re.findall(r"^\| \[?`(podgate[^`]*)`[^|]*\|(.*)\|$", TEXT.replace("\\|", "|"), re.MULTILINE))
+SYNOPSES = dict(
+    re.findall(r"^\| \[?`(podgate(?: [^`]*)?)`[^|]*\|(.*)\|$", TEXT.replace("\\|", "|"), re.MULTILINE)
+)
 ROOT = typer.main.get_command(app)
 COMMANDS = {"podgate": ROOT} | {f"podgate {name}": command for name, command in ROOT.commands.items()}
 
