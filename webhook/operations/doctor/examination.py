@@ -49,6 +49,7 @@ async def examine(kube: Kube, namespace: str | None) -> Report:
 
 def _check_workloads(state: NamespaceState, install: Install, now: float) -> Iterator[Finding]:
     injectable = state.name not in ("kube-system", install.release and install.release.namespace)
+    endpoints_mode = install.configuration is not None and install.configuration.marks_endpoints
     yield from state.unchecked
     yield from check_namespace(state, injectable=injectable)
     yield from check_ungated(state, injectable=injectable)
@@ -56,7 +57,7 @@ def _check_workloads(state: NamespaceState, install: Install, now: float) -> Ite
     yield from check_autoscalers(state)
     yield from check_former_targets(state)
     for observed in state.profiles:
-        yield from check_profile(state, observed, now, endpoints_mode=install.endpoints_mode and injectable)
+        yield from check_profile(state, observed, now, endpoints_mode=endpoints_mode and injectable)
 
 
 def _urgency(finding: Finding) -> tuple[bool, int, str, str]:

@@ -22,7 +22,6 @@ from webhook.operations.live_object import HELM_NAMESPACE, HELM_RELEASE, LiveObj
 
 _BINDINGS = Resource("rbac.authorization.k8s.io/v1", "clusterrolebindings", "ClusterRoleBinding")
 _SUBJECT_REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews", "SubjectAccessReview")
-_SLICE_WEBHOOK = f"endpointslices.{names.GROUP}"
 _INJECTED_BY_CERT_MANAGER = "cert-manager.io/inject-ca-from"
 
 
@@ -45,7 +44,6 @@ class Install:
     release: Release | None = None
     configuration: Configuration | None = None
     cert_manager: bool = False
-    endpoints_mode: bool = False  # It is known to be enabled.
     deployment: Json | None = None  # empty if it does not exist
     tls_secret: str = ""
     serving_chain: frozenset[Certificate] | None = None  # the chain in that Secret
@@ -64,7 +62,6 @@ async def read_install(kube: Kube) -> Install:
     if raw:
         install.configuration = parse_configuration(raw)
         install.cert_manager = _INJECTED_BY_CERT_MANAGER in (dig(raw, "metadata", "annotations") or {})
-        install.endpoints_mode = any(each["name"] == _SLICE_WEBHOOK for each in raw.get("webhooks") or ())
     if install.release:
         namespace = install.release.namespace
         await _read_deployment(kube, install, namespace)
