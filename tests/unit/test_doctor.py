@@ -209,7 +209,7 @@ def test_a_pod_is_stuck_once_it_is_overdue_or_nobody_could_open_it(age, cordoned
     ],
 )
 def test_ungated_pods_are_never_all_deleted_at_once_nor_restarted_twice(owner, metadata, commands):
-    pods = [(Pod("shop", name, name, 1, {}, None, owner_name="agent"), owner) for name in "ab"]
+    pods = [Pod("shop", name, name, 1, {}, None, owner_name="agent", owner_kind=owner) for name in "ab"]
     objects = {(kind.kind, "agent"): live(kind, "agent", **metadata) for kind in WORKLOADS}
 
     found = check_ungated(NamespaceState("shop", INJECTED, objects, unmanaged=pods), injectable=True)

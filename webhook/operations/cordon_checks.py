@@ -8,7 +8,7 @@ from webhook.model.conditions import ConditionType, Reason, listing
 from webhook.model.names import State
 from webhook.model.pod import Pod
 from webhook.model.profile import Profile
-from webhook.model.raw import Json, controller_of
+from webhook.model.raw import Json
 from webhook.model.related import Service
 from webhook.operations.forecast import Action, Forecast
 from webhook.operations.pod_reasons import sends_traffic
@@ -112,10 +112,10 @@ def hazards(candidate: Candidate) -> list[str]:
         found.append(_leak(candidate) + ".")
     if probed := [container["name"] for container in containers if container.get("livenessProbe")]:
         found.append(f"A liveness probe restarts {listing(probed)} if it stops answering, as in a debugger.")
-    if kind := controller_of(candidate.raw).get("kind"):
+    if pod.owner_kind:
         rolling = len({sibling.revision for sibling in candidate.siblings if sibling.active}) > 1
         found.append(f"{'The rollout that is under way' if rolling else 'A rollout'} replaces it.")
-        if kind == "StatefulSet":
+        if pod.owner_kind == "StatefulSet":
             found.append("A scale-down that reaches its ordinal removes it.")
         elif candidate.profile is None:
             found.append("A scale-down removes it first, because it is not Ready.")

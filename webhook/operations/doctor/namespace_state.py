@@ -15,7 +15,7 @@ from webhook.model import names
 from webhook.model.conditions import Problem, Reason
 from webhook.model.hooks import Hooks
 from webhook.model.pod import Pod, parse_pod
-from webhook.model.raw import controller_of, dig
+from webhook.model.raw import dig
 from webhook.operations.doctor.findings import Finding, checking, could_not_check
 from webhook.operations.doctor.remedies import SourceEdit, Step, change, compact
 from webhook.operations.errors import CommandFailed
@@ -42,8 +42,7 @@ class NamespaceState:
     profiles: list[Observed] = field(default_factory=list)
     workloads: dict[str, LiveObject] = field(default_factory=dict)  # by the name of their profile
     unowned: list[Pod] = field(default_factory=list)  # live pods with the state label, but no profile
-    # Live pods with neither, each with its owner's kind. It is None if they were not listed.
-    unmanaged: list[tuple[Pod, str]] | None = None
+    unmanaged: list[Pod] | None = None  # live pods with neither, or None if they were not listed
     unchecked: list[Finding] = field(default_factory=list)
 
     @property
@@ -163,7 +162,7 @@ async def _read_other_pods(kube: Kube, cache: ClusterCache, namespace: Namespace
         owned = {pod.uid for observed in namespace.profiles for pod in observed.pods}
         with checking("for pods with no gate", namespace.unchecked, Subject("Namespace", namespace.name)):
             namespace.unmanaged = [
-                (pod, controller_of(raw).get("kind", ""))
+                pod
                 async for raw in kube.items(PODS.path(namespace.name), {"labelSelector": f"!{names.STATE}"})
                 if (pod := parse_pod(raw)).active and pod.uid not in owned
             ]

@@ -64,7 +64,8 @@ def check_ungated(namespace: NamespaceState, *, injectable: bool) -> Iterator[Fi
     if not (namespace.injected and injectable):
         return
     by_owner: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
-    for pod, kind in namespace.unmanaged or ():
+    for pod in namespace.unmanaged or ():
+        kind = pod.owner_kind
         if not pod.gated and not _opted_out(pod) and kind not in _NEVER_REPLACED:
             deployment = pod.owner_name.removesuffix(f"-{pod.labels.get('pod-template-hash')}")
             of_deployment = kind == "ReplicaSet" and deployment != pod.owner_name

@@ -179,8 +179,7 @@ def _can_select_online(service: Service, namespace: NamespaceState) -> bool:
     unlabelled = [
         pod for observed in namespace.profiles for pod in observed.pods if pod.active and pod.state is None
     ]
-    unlabelled += [pod for pod, _ in namespace.unmanaged]
-    return not any(service.selector.matches(pod.labels) for pod in unlabelled)
+    return not any(service.selector.matches(pod.labels) for pod in (*unlabelled, *namespace.unmanaged))
 
 
 def _check_budgets(view: View, namespace: NamespaceState, online: int) -> Iterator[Finding]:
