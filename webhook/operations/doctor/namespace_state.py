@@ -20,6 +20,7 @@ from webhook.operations.doctor.findings import Finding, checking, could_not_chec
 from webhook.operations.doctor.remedies import SourceEdit, Step, change, compact
 from webhook.operations.errors import CommandFailed
 from webhook.operations.live_object import HELM_NAMESPACE, HELM_RELEASE, LiveObject, Subject
+from webhook.operations.lookup import load_cache
 from webhook.planning.observed import Observed, is_unreadable
 
 WORKLOADS = (resources.DEPLOYMENTS, resources.STATEFUL_SETS, Resource("apps/v1", "daemonsets", "DaemonSet"))
@@ -73,9 +74,8 @@ async def read_namespaces(
             raise CommandFailed(f"there is no namespace {only}")  # A clean report would mislead.
     by_name = {raw["metadata"]["name"]: LiveObject(NAMESPACES, raw) for raw in found}
 
-    cache = ClusterCache(kube, namespace=only)
     try:
-        await cache.load()
+        cache = await load_cache(kube, only)
     except Forbidden as error:
         if must_succeed:
             raise
