@@ -7,7 +7,7 @@ from typing import Any
 from webhook.controller.resources import PROFILES
 from webhook.kube.resources import BUDGETS, SERVICES
 from webhook.model import names
-from webhook.model.conditions import ROUTINE, ConditionType, Reason
+from webhook.model.conditions import ROUTINE, ConditionType, Problem, Reason
 from webhook.model.names import State
 from webhook.model.profile import Profile, TrafficMode
 from webhook.model.related import RelatedObjects, Service
@@ -115,16 +115,16 @@ def _check_conditions(profile: Profile, subject: Subject) -> Iterator[Finding]:
 def _check_services(view: View, namespace: NamespaceState, workload: LiveObject) -> Iterator[Finding]:
     spec, related = view.spec, view.observed.related
     has_closed_pods = spec.has_spares or any(pod.closed_reason for pod in view.pods)
-    if leak := view.traffic.find_leak(replace(related, services=[]), view.label_samples, view.pods):
+
+    def leak_through(*services: Service) -> Problem | None:
+        return view.traffic.find_leak(replace(related, services=services), view.label_samples, view.pods)
+
+    if leak := leak_through():
         # This consumer goes by no Service. A change of mode needs gates, so it is left to a person.
         yield Finding(Fault.SERVICE_IGNORES_CUTOFF, error_if(has_closed_pods), workload.subject, leak.message)
         return
     for service in related.services:
-        if not (
-            leak := view.traffic.find_leak(
-                replace(related, services=[service]), view.label_samples, view.pods
-            )
-        ):
+        if not (leak := leak_through(service)):
             continue
         steps: tuple[Step, ...] = ()
         if for_peers := _is_for_peers(service, related):
@@ -135,10 +135,8 @@ def _check_services(view: View, namespace: NamespaceState, workload: LiveObject)
         elif leak.reason is not Reason.SERVICE_IGNORES_STATE:
             advice, steps = _USE_LABEL_MODE, _steps_to_label_mode(view, namespace, workload)
         elif _can_select_online(service, namespace):
-            advice, steps = (
-                _NOT_THE_WORKLOADS_SELECTOR,
-                (namespace.change(SERVICES, service.name, _SELECT_ONLINE),),
-            )
+            advice = _NOT_THE_WORKLOADS_SELECTOR
+            steps = (namespace.change(SERVICES, service.name, _SELECT_ONLINE),)
         else:
             advice = "First restart any selected pod that has no state label, or it would lose its traffic."
         severity = error_if(has_closed_pods and not for_peers)
