@@ -19,6 +19,7 @@ from webhook.planning.traffic import policy_for
 _OPENS_WITHIN = 30.0  # Opening takes milliseconds, or the length of the Lease if the leader has died.
 _NEVER_REPLACED = ("Job", "Node", "")  # The pods of a Job, static pods and bare pods cannot be restarted.
 _MOST_NAMED = 20
+_NOT_BY_HAND = "Do not open them by hand, since they may be asleep. Run `podgate disengage`, or delete them."
 _WHY_UNGATED = "They were made before injection was on, or while the webhook was down."
 
 
@@ -33,29 +34,25 @@ def check_stuck(namespace: NamespaceState, now: float, *, leaderless: bool) -> I
         pods = (pod for pod in observed.pods if pod.active and not pod.open)
         waiting += [pod for pod in pods if leaving or pod.state is State.NEW or pod.gate is Gate.UNSET]
     late = [pod for pod in waiting if not pod.cordoned and overdue(pod)]
-    if asleep := sorted(pod.name for pod in late if pod.sleep):
-        yield Finding(
-            Fault.STUCK_PODS,
-            Severity.ERROR,
-            Subject("Namespace", namespace.name),
-            f"podgate should have woken {counted(len(asleep))}, and has not: {listing(asleep, _MOST_NAMED)}.",
-            "Do not open them by hand, since they may be asleep. Run `podgate disengage`, or delete them.",
-        )
-    if not (stuck := sorted(pod.name for pod in late if not pod.sleep)):
-        return
+    if asleep := [pod.name for pod in late if pod.sleep]:
+        yield _stuck(namespace.name, asleep, "woken", (_NOT_BY_HAND, ()))
+    if closed := [pod.name for pod in late if not pod.sleep]:
+        yield _stuck(namespace.name, closed, "opened", _open_by_hand(namespace.name, closed))
+
+
+def _stuck(namespace: str, pods: list[str], undone: str, remedy: Remedy) -> Finding:
+    message = f"podgate should have {undone} {counted(len(pods))}, and has not: {listing(pods, _MOST_NAMED)}."
+    return Finding(Fault.STUCK_PODS, Severity.ERROR, Subject("Namespace", namespace), message, *remedy)
+
+
+def _open_by_hand(namespace: str, pods: list[str]) -> Remedy:
     opened = {
         "metadata": {"labels": {names.STATE: State.ONLINE}},
         "status": {"conditions": [{"type": names.GATE, "status": "True"}]},
     }
-    references = (f"pod/{name}" for name in stuck)
-    yield Finding(
-        Fault.STUCK_PODS,
-        Severity.ERROR,
-        Subject("Namespace", namespace.name),
-        f"podgate should have opened {counted(len(stuck))}, and has not: {listing(stuck, _MOST_NAMED)}.",
-        "Fix the install, or see in the sidecar's log what refuses its patches. To open the pods now:",
-        (kubectl(namespace.name, "patch", *references, "--subresource=status", "-p", compact(opened)),),
-    )
+    references = (f"pod/{name}" for name in sorted(pods))
+    advice = "Fix the install, or see in the sidecar's log what refuses its patches. To open the pods now:"
+    return advice, (kubectl(namespace, "patch", *references, "--subresource=status", "-p", compact(opened)),)
 
 
 def check_ungated(namespace: NamespaceState, *, injectable: bool) -> Iterator[Finding]:
