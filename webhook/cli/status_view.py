@@ -50,9 +50,9 @@ def one_profile(report: ProfileReport, now: float) -> list[Text]:
     title = f"{profile.namespace}/{profile.name}"
     lines = [line((title, "bold"), f"   {spec.target}, ", f"traffic {policy_for(spec).summary}"), line()]
     given_back = given_back_text(counts.cpu_given_back, counts.memory_given_back)
-    cutoff, standby = report.asked_spares
+    online, cutoff, standby = report.asked
     tallies = [
-        _tally(State.ONLINE, counts.online, profile.asked_online, "serving"),
+        _tally(State.ONLINE, counts.online, online, "serving"),
         _tally(State.CUTOFF, counts.cutoff, cutoff, "warm"),
     ]
     if counts.standby or standby or given_back:
@@ -77,10 +77,9 @@ def one_pod(overview: PodOverview, now: float) -> list[Text]:
     lines = [title, line(traffic, _why(report)), line()]
     if overview.profile is None:
         return [*lines, line("No profile is in charge of it.")]
-    profile = overview.profile.profile
-    cutoff, standby = overview.profile.asked_spares
-    asked = f"{_asked(profile.asked_online)} Online, {cutoff} Cutoff and {standby} Standby"
-    lines.append(line(f"Its profile is {profile.name}, which asks for {asked}."))
+    online, cutoff, standby = overview.profile.asked
+    asked = f"{_asked(online)} Online, {cutoff} Cutoff and {standby} Standby"
+    lines.append(line(f"Its profile is {overview.profile.profile.name}, which asks for {asked}."))
     return lines + _conditions_and_notes(overview.profile, now)
 
 
@@ -130,9 +129,9 @@ def conditions_data(conditions: Iterable[Condition]) -> list[Json]:
 
 
 def _profile_data(report: ProfileReport) -> Json:
-    counts, (cutoff, standby) = report.status.counts, report.asked_spares
+    counts, (online, cutoff, standby) = report.status.counts, report.asked
     return identity_data(report.profile) | {
-        "asked": {"online": report.profile.asked_online, "cutoff": cutoff, "standby": standby},
+        "asked": {"online": online, "cutoff": cutoff, "standby": standby},
         "actual": counts_data(counts),
         "givenBack": {"cpuMillicores": counts.cpu_given_back, "memoryBytes": counts.memory_given_back},
         **spares_data(report.status, report.time),
@@ -158,11 +157,7 @@ def _pod_data(report: PodReport) -> Json:
 
 def _profile_row(report: ProfileReport) -> list[Part]:
     profile, counts, spec = report.profile, report.status.counts, report.profile.spec
-    pairs = zip(
-        (counts.online, counts.cutoff, counts.standby),
-        (profile.asked_online, *report.asked_spares),
-        strict=True,
-    )
+    pairs = zip((counts.online, counts.cutoff, counts.standby), report.asked, strict=True)
     ensured = report.status.condition(ConditionType.ENSURED)
     reason, style = (ensured.reason, _style(ensured)) if ensured else ("Unknown", WAITING)
     others = [c.type for c in report.status.own_conditions if c.type not in (*SUMMARY_CONDITIONS, reason)]

@@ -54,8 +54,9 @@ class ProfileReport:
     from_status: bool = False  # the user cannot read the target, so this repeats the profile's status
 
     @property
-    def asked_spares(self) -> tuple[int, int]:
-        return self.profile.spec.spare_counts(self.status.spares)
+    def asked(self) -> tuple[int | None, int, int]:
+        """The Online, Cutoff and Standby counts."""
+        return self.profile.asked_online, *self.profile.spec.spare_counts(self.status.spares)
 
 
 @dataclass(frozen=True, slots=True)
