@@ -52,7 +52,7 @@ def applied_by(manager, fields, operation="Apply"):
 def bundle(*ages, life=timedelta(days=365)):
     """CAs that are these shares of the way through their lives."""
     trusted = frozenset(new_authority("ca", NOW - life * age, life).certificate for age in ages)
-    return Configuration("podgate", "uid", 1, None, ("podgate.ops.svc",), (trusted,))
+    return Configuration("", "podgate", "uid", 1, None, ("podgate.ops.svc",), (trusted,))
 
 
 def judged(**facts):

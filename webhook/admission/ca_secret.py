@@ -1,25 +1,20 @@
 """The format of the CA's Secret, and when its contents must be replaced. It does no I/O."""
 
 from base64 import b64decode, b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from certs.authority import parse_authority, renewal_time
 from certs.pairs import BadCertificate, KeyPair
 from certs.verification import is_current
-from webhook.kube.resources import Json
-from webhook.kube.store import key_of, version_of
 from webhook.model import names
+from webhook.model.raw import Json, Named, identity
 
 FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
-class CaSecret:
-    namespace: str
-    name: str
-    uid: str
-    version: int = field(compare=False)
+class CaSecret(Named):
     authority: KeyPair | None
     defect: str  # This says why there is no authority.
     later_format: bool  # A newer podgate wrote the Secret.
@@ -33,7 +28,7 @@ def parse_secret(raw: Json) -> CaSecret:
         authority, defect = None, str(error) if data else "there was none"
     written_as = data.get("format", b"")
     later = written_as.isdigit() and len(written_as) < 4 and int(written_as) > FORMAT
-    return CaSecret(*key_of(raw), raw["metadata"]["uid"], version_of(raw), authority, defect, later)
+    return CaSecret(*identity(raw), authority, defect, later)
 
 
 def reason_to_replace(secret: CaSecret, now: datetime, lifetime: timedelta) -> str | None:

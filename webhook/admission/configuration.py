@@ -1,26 +1,21 @@
 """What podgate reads from its MutatingWebhookConfiguration, and the one thing that it writes there."""
 
 from base64 import b64decode, b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from cryptography import x509
 
 from certs.bundles import from_pem, to_pem
-from webhook.kube.resources import Json
-from webhook.kube.store import version_of
+from webhook.model.raw import Json, Named, identity
 
 
 @dataclass(frozen=True, slots=True)
-class Configuration:
-    name: str
-    uid: str
-    version: int = field(compare=False)
+class Configuration(Named):
     url: str | None  # This is None when the API server calls a Service.
     hosts: tuple[str, ...]  # The API server checks the certificate against these names.
     bundles: tuple[frozenset[x509.Certificate], ...]  # Each webhook has its own caBundle.
     marks_endpoints: bool = False  # The chart has endpointsMode.enabled.
-    namespace: str = ""
 
     @property
     def trusted(self) -> frozenset[x509.Certificate]:
@@ -33,9 +28,7 @@ def parse_configuration(raw: Json) -> Configuration | None:
     if not clients:
         return None
     return Configuration(
-        name=raw["metadata"]["name"],
-        uid=raw["metadata"]["uid"],
-        version=version_of(raw),
+        *identity(raw),
         url=clients[0].get("url"),
         hosts=tuple(sorted({_host(client) for client in clients})),
         bundles=tuple(from_pem(b64decode(client.get("caBundle") or "")) for client in clients),
