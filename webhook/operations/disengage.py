@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from webhook.controller.cache import ClusterCache
 from webhook.controller.resources import PROFILES
+from webhook.controller.targets import Targets
 from webhook.kube.client import Kube
 from webhook.kube.errors import Forbidden, KubeError
 from webhook.kube.resources import MUTATING_WEBHOOKS, NAMESPACES
@@ -20,6 +20,7 @@ from webhook.operations.acknowledgement import sweep_until_acknowledged
 from webhook.operations.cleanup import clean_up
 from webhook.operations.operation import Action, Operation, Scope, Step
 from webhook.operations.reopening import Reopening
+from webhook.planning.claims import unusable_selector
 
 
 async def disengage(operation: Operation) -> None:
@@ -87,12 +88,14 @@ async def _pods_in(operation: Operation, all_profiles: Sequence[Profile]) -> Cal
         return lambda pod: True
     step = Step(Action.OPEN, PROFILES, scope.namespace, scope.profile)
     wider = f"podgate disengage -n {scope.namespace}"
-    cache = ClusterCache(operation.kube, namespace=scope.namespace)  # Left unloaded, it reads only targets.
+    targets = Targets(operation.kube, None, lambda key: None)
     workloads: dict[str, Workload] = {}
     for profile in all_profiles:
         if profile.leaving and profile.name != scope.profile:
             continue
-        found = await cache.resolve(profile)
+        found = await targets.find(profile)
+        if isinstance(found, Workload):
+            found = unusable_selector(profile.spec.target, found) or found
         if not isinstance(found, Problem):
             workloads[profile.name] = found
         elif profile.name == scope.profile and found.reason is Reason.TARGET_NOT_FOUND:
