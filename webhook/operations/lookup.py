@@ -8,13 +8,12 @@ from webhook.controller.cache import ClusterCache
 from webhook.kube.client import Kube
 from webhook.kube.errors import ApiError
 from webhook.kube.resources import PODS, Json, Resource
-from webhook.model import names
-from webhook.model.pod import Pod, parse_pod
+from webhook.model.pod import parse_pod
 from webhook.model.profile import Profile
 from webhook.model.raw import dig, parse_time
-from webhook.model.selector import parse_selector_text
 from webhook.model.spelling import suggestion
 from webhook.operations.errors import CommandFailed
+from webhook.planning.claims import last_selected
 from webhook.planning.observed import is_unreadable
 
 _WHO_AM_I = Resource("authentication.k8s.io/v1", "selfsubjectreviews", "SelfSubjectReview")
@@ -43,13 +42,6 @@ async def profile_of(cache: ClusterCache, raw: Json) -> Profile | None:
         if last_selected(profile, pod) and is_unreadable(await cache.resolve(profile)):
             return profile
     return None
-
-
-def last_selected(profile: Profile, pod: Pod) -> bool:
-    """Whether the selector that podgate last wrote to the profile's status covers the pod, in any state."""
-    online = parse_selector_text(profile.status.selector)
-    labels = {**pod.labels, names.STATE: names.State.ONLINE}
-    return bool(online and online.requirements and online.matches(labels))
 
 
 def not_found(kind: str, namespace: str, name: str, known: Iterable[str]) -> CommandFailed:

@@ -17,8 +17,9 @@ from webhook.model.pod import Pod, parse_pod
 from webhook.model.profile import Profile
 from webhook.model.status import Status
 from webhook.model.workload import Workload
-from webhook.operations.lookup import last_selected, load_cache, not_found, profile_of, read_object
+from webhook.operations.lookup import load_cache, not_found, profile_of, read_object
 from webhook.operations.pod_reasons import PodReport, explain, why_not_ready
+from webhook.planning.claims import last_selected
 from webhook.planning.observed import HookReply, Observed, is_unreadable
 from webhook.planning.plan import Flip
 from webhook.planning.planner import make_plan

@@ -4,9 +4,10 @@ import asyncio
 import time
 
 from webhook.controller.hooks import call_hook, hook_session
+from webhook.kube.access import may
 from webhook.kube.client import Kube
 from webhook.kube.errors import KubeError
-from webhook.kube.resources import ACCESS_REVIEWS, PODS
+from webhook.kube.resources import PODS
 from webhook.model.hooks import HookType, SleepStage
 from webhook.model.pod import Pod
 from webhook.operations.lookup import cluster_time
@@ -93,6 +94,4 @@ async def _call_through_api_server(kube: Kube, call: HookCall, *, dry_run: bool)
 
 
 async def _may_proxy(kube: Kube, pod: Pod) -> bool:
-    asked = {"verb": "create", "resource": PODS.plural, "subresource": "proxy", "namespace": pod.namespace}
-    review = await kube.send("POST", ACCESS_REVIEWS.path(), {"spec": {"resourceAttributes": asked}})
-    return bool(review["status"]["allowed"])
+    return await may(kube, "create", PODS, "proxy", namespace=pod.namespace)

@@ -28,11 +28,16 @@ def owner_of(pod: Pod, claims: Iterable[Claim]) -> Profile | None:
     return min((claim.profile for claim in claims if owns(claim.workload, pod)), key=_seniority, default=None)
 
 
+def last_selected(profile: Profile, pod: Pod) -> bool:
+    """Whether the selector that podgate last wrote to the profile's status covers the pod, in any state."""
+    online = parse_selector_text(profile.status.selector)
+    labels = {**pod.labels, names.STATE: names.State.ONLINE}
+    return bool(online and online.requirements and online.matches(labels))
+
+
 def last_claimed(profile: Profile, pod: Pod) -> bool:
     """Whether the profile's status says that the pod is its own, for when its target cannot be read."""
-    selector = parse_selector_text(profile.status.selector) if profile.status.selector else None
-    as_if_online = {**pod.labels, names.STATE: names.State.ONLINE}
-    return not profile.leaving and selector is not None and selector.matches(as_if_online)
+    return not profile.leaving and last_selected(profile, pod)
 
 
 def rival_of(profile: Profile, overlapping: Iterable[Profile]) -> Profile | None:
