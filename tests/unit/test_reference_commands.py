@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
+import webhook
 from tests.unit.planning.histories import Setup
 from tests.unit.planning.workloads import StatefulSet
 from webhook.cli import plan_view, status_view
@@ -75,6 +76,17 @@ def test_a_row_has_its_commands_flags_and_defaults(title):
     common = set() if command is ROOT else defaults_of(ROOT).items()
 
     assert documented == dict(defaults_of(command).items() - common)
+
+
+def test_every_command_that_a_message_suggests_has_the_flags_that_it_is_given():
+    sources = "".join(
+        path.read_text(encoding="utf-8") for path in Path(webhook.__file__).parent.rglob("*.py")
+    )
+    suggested = re.findall(r"`(?:kubectl )?(podgate \w+)([^`\n]*)`", sources)
+    given = {(title, flag) for title, rest in suggested for flag in re.findall(r" (--?\w[\w-]*)", rest)}
+
+    assert ("podgate disengage", "--all") in given
+    assert [(title, flag) for title, flag in given if flag not in defaults_of(COMMANDS[title])] == []
 
 
 def test_every_reason_and_action_is_listed():

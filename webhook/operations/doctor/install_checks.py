@@ -124,7 +124,10 @@ def _check_down(
     else:
         state = "None of podgate's pods is ready"
         describe = f"kubectl -n {namespace} describe pods -l app.kubernetes.io/name={names.NAME}"
-        remedy = f"`{describe}` and their logs say why. Meanwhile `podgate disengage -A` opens every pod.", ()
+        remedy = (
+            f"`{describe}` and their logs say why. Meanwhile `podgate disengage --all` opens every pod.",
+            (),
+        )
     message = f"{state}: new pods get no gate, and closed pods stay closed."
     return Finding(Fault.PODGATE_DOWN, Severity.ERROR, subject, message, *remedy)
 
