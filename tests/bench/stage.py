@@ -44,7 +44,8 @@ class Stage:
 
     async def until_synced(self, sidecar: Podgate) -> None:
         def leads() -> bool:
-            assert sidecar.process.poll() is None, sidecar.logs()
+            if sidecar.process.poll() is not None:
+                raise RuntimeError(f"the sidecar has exited: {sidecar.logs()}")
             return any(line["message"] == "leading" for line in sidecar.logs())
 
         await until(leads, what="the sidecar to lead", timeout=PATIENCE)

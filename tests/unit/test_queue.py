@@ -64,6 +64,24 @@ async def test_an_event_cuts_a_wait_short_but_not_a_rest():
         await work.until_run(resting=1, waiting=2)
 
 
+async def test_the_soonest_of_several_delays_counts():
+    work = Work(waiting=[Requeue(after=3600)])
+    async with work.running("waiting", "slow"):
+        await work.until_run(waiting=1, slow=1)
+        for seconds in (3600, 0.01, 3600):
+            work.queue.add_after("waiting", seconds)
+        await work.until_run(waiting=2, slow=1)
+
+
+async def test_a_delay_that_is_set_during_a_run_outlives_it():
+    work = Work(slow=[Requeue(after=3600)])
+    async with work.running("slow"):
+        await work.until_run(slow=1)
+        work.queue.add_after("slow", 0.05)
+        work.gate.set()
+        await work.until_run(slow=2)
+
+
 async def test_a_stopped_queue_forgets_everything_and_can_run_again():
     work = Work()
     async with work.running("slow"):

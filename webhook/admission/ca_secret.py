@@ -1,7 +1,6 @@
 """The format of the CA's Secret, and when its contents must be replaced. It does no I/O."""
 
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from certs.authority import parse_authority, renewal_time
@@ -9,11 +8,12 @@ from certs.pairs import BadCertificate, KeyPair
 from certs.verification import is_current
 from webhook.model import names
 from webhook.model.raw import Json, Named, identity
+from webhook.model.record import record
 
 FORMAT = 1
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class CaSecret(Named):
     authority: KeyPair | None
     defect: str  # This says why there is no authority.

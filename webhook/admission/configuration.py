@@ -1,16 +1,16 @@
 """What podgate reads from its MutatingWebhookConfiguration, and the one thing that it writes there."""
 
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from cryptography import x509
 
 from certs.bundles import from_pem, to_pem
 from webhook.model.raw import Json, Named, identity
+from webhook.model.record import record
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Configuration(Named):
     url: str | None  # This is None when the API server calls a Service.
     hosts: tuple[str, ...]  # The API server checks the certificate against these names.

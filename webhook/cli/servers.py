@@ -98,6 +98,8 @@ def _sidecar(kube: "Kube", namespace: str, options: SidecarOptions, shutdown_del
     from webhook.sidecar.service import Sidecar, SidecarSettings
 
     gc.freeze()
+    # Once glibc has freed a block this large, it keeps the memory of one page of a list for the next.
+    bytes(4 << 20)
     identity = options.identity or f"{socket.gethostname()}-{secrets.token_hex(3)}"
     settings = SidecarSettings(
         namespace, identity, options.lease_seconds, options.concurrent_flips, options.dry_run, shutdown_delay

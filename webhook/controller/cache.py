@@ -26,6 +26,7 @@ from webhook.model.raw import Named
 from webhook.model.related import Budget, RelatedObjects
 from webhook.model.workload import Workload
 from webhook.planning.claims import unusable_selector
+from webhook.planning.confirmations import pod_confirms, seconds_to_collect
 from webhook.planning.observed import Observed, is_unreadable
 
 
@@ -42,9 +43,11 @@ class ClusterCache:
         namespace: str | None = None,
         spawn: Callable[..., asyncio.Task[object]] | None = None,
         on_profile: Callable[[Key], None] = lambda key: None,
+        on_profile_within: Callable[[Key, float], None] = lambda key, seconds: None,
         on_unowned: Callable[[Pod], None] = lambda pod: None,
     ) -> None:
         self._on_profile = on_profile
+        self._on_profile_within = on_profile_within
         self.on_pod_change: list[Callable[[Pod], None]] = []
         self.profiles = Cache(kube, PROFILES, parse_profile, self._profile_changed, namespace=namespace)
         self.pods = Cache(
@@ -208,7 +211,8 @@ class ClusterCache:
             self.new_pods[new.key] = new.created
         elif old:
             self.new_pods.pop(old.key, None)
-        self.ownership.pod_changed(old, new)
+        for profile in self.ownership.pod_changed(old, new):
+            self._notify(profile, confirms=pod_confirms(old, new))
         if new:
             for listener in self.on_pod_change:
                 listener(new)
@@ -223,9 +227,16 @@ class ClusterCache:
                 if (ensured := profile.status.condition(ConditionType.ENSURED)) and not ensured.true:
                     self._on_profile(profile.key)
 
-    def _target_changed(self, target: TargetKey) -> None:
+    def _target_changed(self, target: TargetKey, confirms: bool) -> None:
         for profile in self.ownership.pointing_at(target):
-            self._unresolved[profile[0]].add(profile)
+            if not confirms:
+                self._unresolved[profile[0]].add(profile)
+            self._notify(profile, confirms=confirms)
+
+    def _notify(self, profile: Key, *, confirms: bool) -> None:
+        if confirms:
+            self._on_profile_within(profile, seconds_to_collect(self.ownership.count_pods(profile)))
+        else:
             self._on_profile(profile)
 
     def _related_changed(self, item: Named) -> None:

@@ -27,6 +27,8 @@ class Matches:
         return bool(self._shared) and pod.key in self._shared
 
     def profiles_of(self, pod: Pod) -> list[Key]:
+        if not self._filed:  # This is so throughout the first list of the pods.
+            return []
         return [
             profile
             for label, value in (*pod.labels.items(), _NO_LABEL)

@@ -49,8 +49,11 @@ class Ownership:
                 owned.append(pod)
         return owned, rival_of(profile, filter(None, (self._profiles.get(*key) for key in overlapping)))
 
+    def count_pods(self, profile: Key) -> int:
+        return len(self._matches.pods_of(profile))
+
     def foreign_pods(self, profile: Profile, owned: Collection[Pod]) -> list[Pod]:
-        if len(owned) == len(self._matches.pods_of(profile.key)):
+        if len(owned) == self.count_pods(profile.key):
             return []
         uids = {pod.uid for pod in owned}
         return [pod for pod in self._matched(profile.key) if pod.active and pod.uid not in uids]
@@ -67,25 +70,27 @@ class Ownership:
             self._matches.discard(profile)
             if workload:
                 self._matches.add(profile, workload.selector, self._pods.within(profile[0]))
-        for pod in (*were_matched, *self._matched(profile)):
-            self._announce(pod, self._matches.profiles_of(pod))
+        for pod in were_matched:
+            self._announce(pod)
+        for pod in self._matched(profile):
+            if self._matches.is_shared(pod) or not (workload and owns(workload, pod)):
+                self._announce(pod)
+        self._on_profile(profile)
 
-    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> list[Key]:
+        """Returns the profiles whose selectors match the pod now, or did before."""
         concerned = self._matches.move(old, new)
-        for profile in concerned:
-            self._on_profile(profile)
-        if (
-            new
-            and self._owner(new, [key for key in concerned if new.name in self._matches.pods_of(key)]) is None
-        ):
+        matching = [key for key in concerned if new and new.name in self._matches.pods_of(key)]
+        if new and not (matching and self._owner(new, matching)):
             self._on_unowned(new)
+        return concerned
 
     def profile_changed(self, old: Profile | None, new: Profile | None) -> None:
         if old and new and old.uid == new.uid:
             if old.leaving == new.leaving:
                 return
             for pod in self._matched(new.key):
-                self._announce(pod, self._matches.profiles_of(pod))
+                self._announce(pod)
         elif old:
             self.claim(old.key, None)
             self._by_target[target_key(old)].discard(old.key)
@@ -106,7 +111,8 @@ class Ownership:
         )
         return owner_of(pod, claims)
 
-    def _announce(self, pod: Pod, matching: list[Key]) -> None:
+    def _announce(self, pod: Pod) -> None:
+        matching = self._matches.profiles_of(pod)
         for profile in matching:
             self._on_profile(profile)
         if self._owner(pod, matching) is None:

@@ -16,6 +16,7 @@ from webhook.model import kinds, names
 from webhook.model.conditions import Problem, Reason
 from webhook.model.profile import Profile, Target
 from webhook.model.workload import ReplicaSet, Workload
+from webhook.planning.confirmations import replica_set_confirms
 
 TargetKey = tuple[str, str, str, str]  # namespace, group, kind, name
 
@@ -39,7 +40,10 @@ def target_key(profile: Profile) -> TargetKey:
 class Targets:
     """A kind is watched only while a profile points at one, and kept only in those profiles' namespaces."""
 
-    def __init__(self, kube: Kube, watching: Watching | None, on_change: Callable[[TargetKey], None]) -> None:
+    def __init__(
+        self, kube: Kube, watching: Watching | None, on_change: Callable[[TargetKey, bool], None]
+    ) -> None:
+        """`on_change` is also told whether the change only confirms a flip."""
         self._kube = kube
         self._watching = watching
         self._on_change = on_change
@@ -49,9 +53,7 @@ class Targets:
         self._replica_sets = SparseCache(
             kube, REPLICA_SETS, kinds.parse_owned_replica_set, self._replica_set_changed, watching
         )
-        self._replica_sets_by_owner: defaultdict[str, dict[str, ReplicaSet]] = defaultdict(
-            dict
-        )  # by their Deployment's UID
+        self._replica_sets_by_owner: defaultdict[str, dict[str, ReplicaSet]] = defaultdict(dict)  # by UID
         self._scales: dict[str, Json] = {}  # by workload UID: the last Scale read or written
 
     async def find(self, profile: Profile, *, afresh: bool = False) -> Workload | Problem:
@@ -152,7 +154,7 @@ class Targets:
             if old and (new is None or new.uid != old.uid):
                 self._scales.pop(old.uid, None)
             if workload := new or old:
-                self._on_change((workload.namespace, target.group, target.kind, workload.name))
+                self._on_change((workload.namespace, target.group, target.kind, workload.name), False)
 
         cache = SparseCache(
             self._kube, resource, _BUILT_IN.get(resource, kinds.parse_custom), changed, self._watching
@@ -172,9 +174,8 @@ class Targets:
         if new:
             self._replica_sets_by_owner[new.owner_uid][new.name] = new
         for replica_set in filter(None, (old, new)):
-            self._on_change(
-                (replica_set.namespace, DEPLOYMENTS.group, DEPLOYMENTS.kind, replica_set.owner_name)
-            )
+            owner = replica_set.namespace, DEPLOYMENTS.group, DEPLOYMENTS.kind, replica_set.owner_name
+            self._on_change(owner, replica_set_confirms(old, new))
 
 
 def _kind_of(target: Target) -> tuple[str, str]:

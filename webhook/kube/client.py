@@ -199,7 +199,7 @@ async def _read(response: aiohttp.ClientResponse, most_bytes: int | None) -> byt
     if most_bytes is None:
         return await response.read()
     chunks, size = [], 0
-    async for chunk in response.content.iter_any():
+    async for chunk, _ in response.content.iter_chunks():
         chunks.append(chunk)
         if (size := size + len(chunk)) > most_bytes:
             raise _TooLarge

@@ -36,7 +36,7 @@ class WorkQueue(Generic[K]):
         self._tasks: asyncio.TaskGroup | None = None
         self._processing: set[K] = set()
         self._dirty: set[K] = set()
-        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._timers: dict[K, tuple[float, asyncio.Handle]] = {}  # with the time at which each is due
         self._failures: dict[K, int] = {}
         self._started_at: dict[K, float] = {}
         self._yield_point = YieldPoint()
@@ -56,6 +56,14 @@ class WorkQueue(Generic[K]):
             self._processing.add(key)
             self._tasks.create_task(self._process(key))
 
+    def add_after(self, key: K, seconds: float) -> None:
+        """Run the key within that time. Any run that begins sooner will do."""
+        loop = asyncio.get_running_loop()
+        due = loop.time() + seconds
+        if self._tasks is not None and (key not in self._timers or due < self._timers[key][0]):
+            self._cancel_timer(key)
+            self._timers[key] = due, loop.call_later(seconds, self.add, key)
+
     async def add_all(self, keys: list[K]) -> None:
         for count, key in enumerate(keys, 1):
             self.add(key)
@@ -72,7 +80,7 @@ class WorkQueue(Generic[K]):
                 finally:
                     self._tasks = None
         finally:
-            for timer in self._timers.values():
+            for _, timer in self._timers.values():
                 timer.cancel()
             for state in (self._processing, self._dirty, self._timers, self._failures, self._started_at):
                 state.clear()
@@ -82,8 +90,7 @@ class WorkQueue(Generic[K]):
         while key in self._dirty:
             await self._yield_point.wait()
             self._dirty.remove(key)
-            if timer := self._timers.pop(key, None):
-                timer.cancel()
+            self._cancel_timer(key)
             requeue = await self._attempt(key)
             self._schedule(key, requeue)
             await asyncio.sleep(requeue.rest)
@@ -100,11 +107,14 @@ class WorkQueue(Generic[K]):
             self._started_at.pop(key, None)
 
     def _schedule(self, key: K, requeue: Requeue) -> None:
-        delays = [] if requeue.after is None else [requeue.after]
+        if requeue.after is not None:
+            self.add_after(key, requeue.after)
         if requeue.failed:
             self._failures[key] = self._failures.get(key, 0) + 1
-            delays.append(BACKOFF.delay(self._failures[key]))
+            self.add_after(key, BACKOFF.delay(self._failures[key]))
         else:
             self._failures.pop(key, None)
-        if delays:
-            self._timers[key] = asyncio.get_running_loop().call_later(min(delays), self.add, key)
+
+    def _cancel_timer(self, key: K) -> None:
+        if key in self._timers:
+            self._timers.pop(key)[1].cancel()

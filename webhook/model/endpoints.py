@@ -12,6 +12,7 @@ import msgspec
 
 from webhook.model import names
 from webhook.model.raw import Json, Named, dig, identity
+from webhook.model.record import record
 
 Marks = Mapping[str, bool]
 
@@ -24,7 +25,7 @@ class Member:
     gets_traffic: bool
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class EndpointSet(Named):
     """An EndpointSlice or an Endpoints object."""
 

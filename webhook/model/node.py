@@ -1,12 +1,12 @@
 """A node, trimmed to what podgate reads."""
 
-from dataclasses import dataclass
 from sys import intern
 
 from webhook.model.raw import Json, Named, conditions_of, dig, identity
+from webhook.model.record import record
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Node(Named):
     zone: str = ""
     ready: bool = True

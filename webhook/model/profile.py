@@ -9,6 +9,7 @@ from msgspec import convert
 from webhook.model import names
 from webhook.model.hooks import Hooks
 from webhook.model.raw import Json, Named, dig, identity, parse_time
+from webhook.model.record import record
 from webhook.model.selector import is_label_value
 from webhook.model.spares import Spares, SparesInForce
 from webhook.model.status import Status, parse_status
@@ -105,7 +106,7 @@ class Spec:
         return bool(self.cutoff or self.standby or self.spares)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Profile(Named):
     spec: Spec
     status: Status = Status()

@@ -1,14 +1,16 @@
 """Reading the fields that every Kubernetes object shares."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 from sys import intern
 from typing import Any
 
+from webhook.model.record import record
+
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Named:
     """A Kubernetes object. Two versions that differ in nothing podgate reads are equal."""
 

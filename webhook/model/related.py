@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from webhook.model import names
 from webhook.model.profile import Target, parse_target
 from webhook.model.raw import Json, Named, controller_of, dig, identity, parse_time
+from webhook.model.record import record
 from webhook.model.selector import Selector, parse_label_selector
 
 # GKE lists a Service's network endpoint groups by port. A group with port 0 holds nodes, not pods.
@@ -14,7 +15,7 @@ _NEG_STATUS = "cloud.google.com/neg-status"
 _NEG_OF_PODS = re.compile(r'"[1-9]\d*"\s*:')
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Service(Named):
     selector: Selector
     publishes_not_ready: bool = False
@@ -22,7 +23,7 @@ class Service(Named):
     in_endpoint_group: bool = False  # a GKE network endpoint group holds its pods
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Budget(Named):
     selector: Selector | None  # None selects no pod; an empty one selects all
     min_available: int | str | None = None
@@ -34,19 +35,19 @@ class Budget(Named):
     recount_at: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Autoscaler(Named):
     target: Target
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class TargetGroup(Named):
     """An AWS TargetGroupBinding that registers pods by IP."""
 
     service: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class InferencePool(Named):
     selector: Selector
 

@@ -1,15 +1,16 @@
 """Any workload, reduced to the facts that planning needs. Nothing after this knows its kind."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from webhook.model.conditions import Problem
 from webhook.model.raw import Named
+from webhook.model.record import record
 from webhook.model.selector import Selector
 from webhook.model.sizes import Sizes
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class ReplicaSet(Named):
     """One of the ReplicaSets that a Deployment divides its replicas among."""
 
@@ -23,7 +24,7 @@ class ReplicaSet(Named):
     max_replicas: int  # the same, with the surge
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Workload(Named):
     selector: Selector
     replicas: int

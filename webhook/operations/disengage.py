@@ -88,7 +88,7 @@ async def _pods_in(operation: Operation, all_profiles: Sequence[Profile]) -> Cal
         return lambda pod: True
     step = Step(Action.OPEN, PROFILES, scope.namespace, scope.profile)
     wider = f"podgate disengage -n {scope.namespace}"
-    targets = Targets(operation.kube, None, lambda key: None)
+    targets = Targets(operation.kube, None, lambda *_: None)
     workloads: dict[str, Workload] = {}
     for profile in all_profiles:
         if profile.leaving and profile.name != scope.profile:

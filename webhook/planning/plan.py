@@ -8,6 +8,7 @@ from webhook.model.full_size import NoFullSize, SizeRecord
 from webhook.model.hooks import HookType, Sleep
 from webhook.model.names import ClosedReason, State
 from webhook.model.pod import Gate, Pod
+from webhook.model.record import record
 from webhook.model.related import Budget
 from webhook.model.selector import Selector
 from webhook.model.sizes import Sizes
@@ -20,7 +21,7 @@ def batch_of(pod: Pod) -> Batch | None:
     return None if pod.change_id is None else (pod.change_id, pod.batch)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Flip:
     """One patch of pods/status. It says how the pod should be; only what differs is sent."""
 

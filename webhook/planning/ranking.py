@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import count
@@ -18,6 +18,7 @@ from webhook.planning.view import View
 READY_TIMEOUT = 5.0  # seconds for an opened pod to turn Ready, or for a woken one to be given its CPU
 _OTHER_GATE_TIMEOUT = 90.0  # A load balancer's health checks often take a minute.
 _TIMEOUT_PER_POD = 0.1  # A kubelet reports its pods one after another.
+_SHORT_OF_FULL_SIZE = (Phase.SHRUNK, Phase.OPEN_GROWING)
 
 
 class Health(IntEnum):
@@ -65,7 +66,12 @@ def rank(view: View, online: int) -> Ranking:
 
     def sort_key(pod: Pod) -> tuple[int, ...]:
         own = Health.OPENING if pod.uid in still_awaited else health[pod.uid]
-        if own < Health.UNDERSIZED and _is_undersized(view, pod):
+        if (
+            pod.open
+            and pod.phase in _SHORT_OF_FULL_SIZE
+            and own < Health.UNDERSIZED
+            and _is_undersized(view, pod)
+        ):
             own = Health.UNDERSIZED
         # A pod that must also wait for another controller's gate comes after every healthy one that need not.
         slower = own >= Health.DOUBTFUL or (own is not Health.SERVING and not pod.other_gates_open)
@@ -91,20 +97,21 @@ def rank(view: View, online: int) -> Ranking:
 
     keys, nodes = {pod.uid: sort_key(pod) for pod in view.pods}, view.observed.nodes
     pods = sorted(view.pods, key=lambda pod: (keys[pod.uid], pod.ordinal if by_ordinal else pod.created))
+    in_use = {pod.node: pod.node for pod in pods}
     if not by_ordinal:
-        pods = _spread(pods, keys, lambda pod: pod.node)
-    pods = _spread(pods, keys, lambda pod: nodes[pod.node].zone if pod.node in nodes else "")
+        pods = _spread(pods, keys, in_use)
+    pods = _spread(pods, keys, {name: nodes[name].zone if name in nodes else "" for name in in_use})
     growing = (_should_have_grown_at(view, pod) for pod in pods if pod.resize_pending)
     return Ranking(pods, health, [*ready_by.values(), *growing])
 
 
-def _spread(
-    pods: list[Pod], keys: Mapping[str, tuple[int, ...]], place_of: Callable[[Pod], str]
-) -> list[Pod]:
-    """Among pods that are otherwise equal, take one from each place in turn."""
+def _spread(pods: list[Pod], keys: Mapping[str, tuple[int, ...]], places: Mapping[str, str]) -> list[Pod]:
+    """Among pods that are otherwise equal, take one from each place in turn. `places` are by node."""
+    if len(set(places.values())) < 2:
+        return pods
     taken: defaultdict[str, Iterator[int]] = defaultdict(count)
-    turns = {pod.uid: next(taken[place_of(pod)]) for pod in pods}
-    return pods if len(taken) < 2 else sorted(pods, key=lambda pod: (keys[pod.uid], turns[pod.uid]))
+    turns = {pod.uid: next(taken[places[pod.node]]) for pod in pods}
+    return sorted(pods, key=lambda pod: (keys[pod.uid], turns[pod.uid]))
 
 
 def _health_of(view: View, pod: Pod, ready_by: float) -> Health:
@@ -141,7 +148,7 @@ def _health_as_a_spare(view: View, pod: Pod) -> Health:
 
 
 def _is_undersized(view: View, pod: Pod) -> bool:
-    if pod.phase not in (Phase.SHRUNK, Phase.OPEN_GROWING) or not (pod.open and opens_first(view, pod)):
+    if not opens_first(view, pod):
         return False
     return bool(why_cannot_grow(view, pod)) or view.has_passed(_should_have_grown_at(view, pod))
 
@@ -164,15 +171,13 @@ def _should_have_grown_at(view: View, pod: Pod) -> float:
 
 def _doubting_silent_nodes(view: View, health: dict[str, Health]) -> dict[str, Health]:
     """When a node dies, its spares still look healthy. Only the Node and its open pods show the fault."""
-    silent = {
-        pod.node
-        for pod in view.pods
-        if _node_is_not_ready(view, pod)
-        or (
-            pod.other_gates_open
-            and (health[pod.uid] is Health.UNRESPONSIVE or pod.closed_reason is ClosedReason.PASSED_OVER)
-        )
-    } - {pod.node for pod in view.pods if pod.ready}
+
+    def shows_a_fault(pod: Pod) -> bool:
+        not_ready = health[pod.uid] is Health.UNRESPONSIVE or pod.closed_reason is ClosedReason.PASSED_OVER
+        return (not_ready and pod.other_gates_open) or _node_is_not_ready(view, pod)
+
+    alive = {pod.node for pod in view.pods if pod.ready}
+    silent = {pod.node for pod in view.pods if pod.node not in alive and shows_a_fault(pod)}
     spares = (p.uid for p in view.pods if p.node in silent and Health.SPARE <= health[p.uid] <= Health.ASLEEP)
     return health | dict.fromkeys(spares, Health.DOUBTFUL)
 
@@ -183,9 +188,9 @@ def _beyond_the_guesses(view: View, health: Mapping[str, Health], online: int) -
     A pod that is slow to turn Ready may be on a dead node, but every node or load balancer may be slow.
     So podgate tries one more spare for each missing pod, and no more than half of the spares in all.
     """
-    slow = [pod for pod in view.pods if health[pod.uid] is Health.UNRESPONSIVE and not _is_lost(view, pod)]
-    if not slow:
+    if Health.UNRESPONSIVE not in health.values():
         return set()
+    slow = [pod for pod in view.pods if health[pod.uid] is Health.UNRESPONSIVE and not _is_lost(view, pod)]
     serving = len(view.serving)
     spares = sum(pod.has_started and not _is_lost(view, pod) for pod in view.pods) - max(online, serving)
     guesses = min(online - serving, math.ceil(max(0, spares) / 2)) if online > serving else len(slow)

@@ -70,7 +70,11 @@ class Reconciler:
     async def reconcile(self, profile: Profile) -> Requeue:
         notes = self._notes.get(profile.key)
         if notes is None or notes.uid != profile.uid:
-            notes = self._notes[profile.key] = _Notes(profile.uid)
+            self._notes[profile.key] = _Notes(profile.uid)
+            await self._cache.warm_up(
+                profile
+            )  # What this finds counts as news, and would void a plan made now.
+            return Requeue(after=0.0)
         observed = await self._observe(profile, notes)
         plan = self._plan(replace(observed, profile=notes.reported.caught_up(observed.profile)), notes)
         self._hook_calls.want(profile.key, plan.calls)

@@ -70,7 +70,11 @@ class Sidecar:
         self._profile_queue = WorkQueue(self._reconcile)
         self._pod_queue = WorkQueue(self._open)
         self._cache = cache = ClusterCache(
-            kube, spawn=self._spawn, on_profile=self._profile_queue.add, on_unowned=self._saw_unowned
+            kube,
+            spawn=self._spawn,
+            on_profile=self._profile_queue.add,
+            on_profile_within=self._profile_queue.add_after,
+            on_unowned=self._saw_unowned,
         )
         self._watches: set[asyncio.Task[object]] = set()
         self._dead: str | None = None
@@ -240,7 +244,7 @@ class Sidecar:
         return await self._opener.open(key)
 
     def _saw_unowned(self, pod: Pod) -> None:
-        if needs_attention(pod):
+        if self._in_office and needs_attention(pod):
             self._pod_queue.add(pod.key)
 
     def _hook_replied(self, pod: Pod) -> None:
