@@ -4,7 +4,7 @@ import asyncio
 import os
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from tests.harness import manifests
 from tests.harness.manifests import condition, is_true, state_of
@@ -20,6 +20,7 @@ class History:
 
     serving: list[frozenset[str]] = field(default_factory=list)
     removed: dict[str, dict] = field(default_factory=dict)  # each pod as it was just before its deletion
+    already_deleted: list[set[str]] = field(default_factory=list)  # at each change, where slices are counted
 
     def __repr__(self):
         return f"serving {[count for count, _ in groupby(map(len, self.serving))]}"
@@ -30,7 +31,9 @@ class History:
 
     @property
     def most(self):
-        return max(map(len, self.serving))
+        """A slice lists a deleted pod until Kubernetes catches up, and a spare may relieve it sooner."""
+        changes = zip_longest(self.serving, self.already_deleted, fillvalue=set())
+        return max(len(serving - deleted) for serving, deleted in changes)
 
 
 class App:

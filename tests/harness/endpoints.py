@@ -69,20 +69,32 @@ async def ever_getting_traffic(shop):
 @asynccontextmanager
 async def counting_ready(shop):
     """Gives the History of the pods that get traffic, by the slices of the shop's one Service."""
-    history, ready = History(), {}
+    history, ready, versions, uids, deleted_at = History(), {}, [], {}, {}
 
     def see(change, raw):
+        meta = raw["metadata"]
         if "addressType" in raw:
-            ready[raw["metadata"]["uid"]] = set() if change == "DELETED" else getting_traffic(raw)
+            ready[meta["uid"]] = set() if change == "DELETED" else getting_traffic(raw)
             history.serving.append(frozenset().union(*ready.values()))
+            uids.update(
+                {each["targetRef"]["name"]: each["targetRef"]["uid"] for each in raw["endpoints"] or ()}
+            )
+            versions.append((int(meta["resourceVersion"]), dict(uids)))
+        elif change == "DELETED" or "deletionTimestamp" in meta:
+            deleted_at.setdefault(meta["uid"], int(meta["resourceVersion"]))
 
-    async with _following(shop, see):
-        del history.serving[:-1]
+    async with _following(shop, see, ("endpointslices", "pods")):
+        del history.serving[:-1], versions[:-1]
         yield history
+    # One etcd numbers the writes of every kind, so the versions give the order of the two watches' events.
+    history.already_deleted = [
+        {name for name, uid in listed.items() if deleted_at.get(uid, version) < version}
+        for version, listed in versions
+    ]
 
 
 @asynccontextmanager
-async def _following(shop, see):
+async def _following(shop, see, plurals=("endpointslices", "endpoints")):
     versions = {}
 
     async def follow(plural):
@@ -92,10 +104,10 @@ async def _following(shop, see):
                 versions[raw["metadata"]["uid"]] = raw["metadata"]["resourceVersion"]
 
     async def caught_up():
-        current = (raw["metadata"] for raw in await endpoint_objects(shop))
+        current = [raw["metadata"] for plural in plurals for raw in await shop.api.items(shop.path(plural))]
         return all(versions.get(each["uid"]) == each["resourceVersion"] for each in current)
 
-    watches = [asyncio.create_task(follow(plural)) for plural in ("endpointslices", "endpoints")]
+    watches = [asyncio.create_task(follow(plural)) for plural in plurals]
     try:
         await until(caught_up)
         yield
