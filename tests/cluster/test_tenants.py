@@ -7,6 +7,7 @@ import pytest
 
 from tests.harness import manifests
 from tests.harness.app import PATIENCE
+from tests.harness.endpoints import ENDPOINTS_MODE, until_every_service_has
 from tests.harness.manifests import GATE, STATE, is_true, merged
 from tests.harness.shop import Shop
 from tests.sandbox.api import ApiError
@@ -40,11 +41,12 @@ async def neighbour(cluster, api):
 
 @asynccontextmanager
 async def patches_refused(shop, which):
-    """An admission policy refuses podgate's patches of the shop's pods for which the expression holds."""
+    """An admission policy refuses podgate's patches of the shop's pods and slices for which the expression holds."""
     if shop.cluster.version < (1, 30):
         pytest.skip("ValidatingAdmissionPolicy is on from Kubernetes 1.30")
     name, api = f"refuse-{uuid.uuid4().hex[:8]}", shop.api
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods/status"]}
+    resources = ["pods/status", "endpointslices"]
+    rule = {"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": resources}
     spec = {
         "matchConstraints": {
             "resourceRules": [rule],
@@ -218,3 +220,29 @@ async def test_a_namespace_full_of_huge_objects_is_still_read(shop):
     web = await shop.app(online=1, cutoff=1)
 
     assert "Service last" in await web.until_condition("TrafficLeak")
+
+
+async def test_a_pod_that_an_earlier_mode_still_holds_back_is_not_counted_as_serving(shop):
+    async with patches_refused(shop, "has(object.addressType) && 'frozen' in object.metadata.labels"):
+        web = await shop.workload(replicas=3)
+        await web.add_profile(1, 2, 0, ENDPOINTS_MODE)
+        await web.until_ensured()
+        # A Service's labels are copied to its slices.
+        await shop.api.patch(shop.path("services", "web"), {"metadata": {"labels": {"frozen": "true"}}})
+
+        async def frozen():
+            return await shop.api.items(shop.path("endpointslices"), labelSelector="frozen")
+
+        await until(frozen)
+        await web.set(online=3, cutoff=0, behavior={"podTrafficController": {"type": "ReadinessGate"}})
+
+        async def counted_once_all_are_open():
+            status = (await shop.api.get(web.profile_path))["status"]
+            applied = next(each["status"] for each in status["conditions"] if each["type"] == "Applied")
+            counted = status["observedGeneration"] > 1 and applied == "True" and status["onlineReplicas"]
+            return len(await web.in_state("Online")) == 3 and counted
+
+        assert await until(counted_once_all_are_open) == 1
+
+    await web.until_ensured()
+    await until_every_service_has(shop, web.online)
