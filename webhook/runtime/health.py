@@ -1,17 +1,30 @@
 """/healthz, /readyz and /metrics, in plain HTTP."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Metric, generate_latest
+from prometheus_client.registry import Collector
 
 Check = Callable[[], str | None]  # A check returns what is wrong, or None.
 
 
 class CannotListen(Exception):
     """A port is taken or not allowed. The message names it."""
+
+
+@dataclass(frozen=True)
+class _Scrape(Collector):
+    """The metrics of one moment, which another thread can safely read."""
+
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
 
 
 def _probe(check: Check) -> Handler:
@@ -26,7 +39,9 @@ def health_app(*, live: Check, ready: Check) -> web.Application:
     """`live` must fail only where a restart would help."""
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        # Thousands of profiles take a second to format, which must not hold up a flip.
+        text = await asyncio.to_thread(generate_latest, _Scrape(list(REGISTRY.collect())))
+        return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     for path, handler in {"/healthz": _probe(live), "/readyz": _probe(ready), "/metrics": metrics}.items():
