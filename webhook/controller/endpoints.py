@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from webhook.controller.driver import DriverContext
@@ -113,14 +113,12 @@ class EndpointsDriver:
         if key[0] not in self._loaded_namespaces:
             return TrafficReply(error=self._errors.get(key[0], "they have not been listed yet"))
         listed, unready = set[str](), set[str]()
-        for pod in observed.pods:
-            for resource, name in self._sets_of.get(pod.uid, ()):
-                if current := self._caches[resource].get(*name):
-                    (off if current.holds(pod.uid) else on).add(pod.uid)
-                    if resource is ENDPOINT_SLICES:
-                        listed.add(pod.uid)
-                        if not current.members[pod.uid].gets_traffic:
-                            unready.add(pod.uid)
+        for uid, current in self._listings(observed.pods):
+            (off if current.holds(uid) else on).add(uid)
+            if current.is_slice:
+                listed.add(uid)
+                if not current.members[uid].gets_traffic:
+                    unready.add(uid)
         # A drain starts again if a pod that is closed has had traffic, as after an outage.
         if key not in self._off_since or any(
             pod.uid in on and pod.closed_in_endpoints for pod in observed.pods
@@ -156,12 +154,8 @@ class EndpointsDriver:
         self._unplan(self._pods_of.pop(key, frozenset()))
 
     def still_holds(self, observed: Observed) -> frozenset[str]:
-        slices = self._caches[ENDPOINT_SLICES]
         held = frozenset(
-            pod.uid
-            for pod in (observed.pods if self._sets_of else ())
-            for resource, name in self._sets_of.get(pod.uid, ())
-            if resource is ENDPOINT_SLICES and (current := slices.get(*name)) and current.holds(pod.uid)
+            uid for uid, each in self._listings(observed.pods) if each.is_slice and each.holds(uid)
         )
         if held:
             self._held_over.add(observed.profile.key)
@@ -185,6 +179,13 @@ class EndpointsDriver:
             if profiles:  # Otherwise the mode is not in use, and nobody need have these rights.
                 raise
         return []
+
+    def _listings(self, pods: Iterable[Pod]) -> Iterator[tuple[str, EndpointSet]]:
+        """Each pod's UID, with each object that lists it."""
+        for pod in pods:
+            for resource, name in self._sets_of.get(pod.uid, ()):
+                if current := self._caches[resource].get(*name):
+                    yield pod.uid, current
 
     async def _run_while_allowed(self) -> None:
         caches = self._caches.values()
