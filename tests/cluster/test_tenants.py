@@ -41,7 +41,7 @@ async def neighbour(cluster, api):
 
 @asynccontextmanager
 async def patches_refused(shop, which):
-    """An admission policy refuses podgate's patches of the shop's pods and slices for which the expression holds."""
+    """An admission policy refuses podgate's patches of those pods and slices of the shop."""
     if shop.cluster.version < (1, 30):
         pytest.skip("ValidatingAdmissionPolicy is on from Kubernetes 1.30")
     name, api = f"refuse-{uuid.uuid4().hex[:8]}", shop.api

@@ -98,7 +98,8 @@ def _sidecar(kube: "Kube", namespace: str, options: SidecarOptions, shutdown_del
     from webhook.sidecar.service import Sidecar, SidecarSettings
 
     gc.freeze()
-    # Once glibc has freed a block this large, it keeps the memory of one page of a list for the next.
+    # Freeing a block this large raises glibc's dynamic mmap threshold (see mallopt). Otherwise it gives the
+    # memory of each page of a list back to the kernel, and page faults add a tenth to the sidecar's start.
     bytes(4 << 20)
     identity = options.identity or f"{socket.gethostname()}-{secrets.token_hex(3)}"
     settings = SidecarSettings(

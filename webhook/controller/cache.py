@@ -26,7 +26,7 @@ from webhook.model.raw import Named
 from webhook.model.related import Budget, RelatedObjects
 from webhook.model.workload import Workload
 from webhook.planning.claims import unusable_selector
-from webhook.planning.confirmations import pod_confirms, seconds_to_collect
+from webhook.planning.confirmations import pod_confirms, seconds_to_wait_for_more
 from webhook.planning.observed import Observed, is_unreadable
 
 
@@ -235,7 +235,7 @@ class ClusterCache:
 
     def _notify(self, profile: Key, *, confirms: bool) -> None:
         if confirms:
-            self._on_profile_within(profile, seconds_to_collect(self.ownership.count_pods(profile)))
+            self._on_profile_within(profile, seconds_to_wait_for_more(self.ownership.count_matched(profile)))
         else:
             self._on_profile(profile)
 

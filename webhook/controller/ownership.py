@@ -49,11 +49,14 @@ class Ownership:
                 owned.append(pod)
         return owned, rival_of(profile, filter(None, (self._profiles.get(*key) for key in overlapping)))
 
-    def count_pods(self, profile: Key) -> int:
+    def has_claim(self, profile: Key) -> bool:
+        return profile in self._workloads
+
+    def count_matched(self, profile: Key) -> int:
         return len(self._matches.pods_of(profile))
 
     def foreign_pods(self, profile: Profile, owned: Collection[Pod]) -> list[Pod]:
-        if len(owned) == self.count_pods(profile.key):
+        if len(owned) == self.count_matched(profile.key):
             return []
         uids = {pod.uid for pod in owned}
         return [pod for pod in self._matched(profile.key) if pod.active and pod.uid not in uids]
@@ -78,7 +81,7 @@ class Ownership:
         self._on_profile(profile)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> list[Key]:
-        """Returns the profiles whose selectors match the pod now, or did before."""
+        """Returns the profiles that match the pod or did before. The caller decides how soon they hear."""
         concerned = self._matches.move(old, new)
         matching = [key for key in concerned if new and new.name in self._matches.pods_of(key)]
         if new and not (matching and self._owner(new, matching)):

@@ -53,7 +53,8 @@ class Targets:
         self._replica_sets = SparseCache(
             kube, REPLICA_SETS, kinds.parse_owned_replica_set, self._replica_set_changed, watching
         )
-        self._replica_sets_by_owner: defaultdict[str, dict[str, ReplicaSet]] = defaultdict(dict)  # by UID
+        # These are by the UID of their Deployment, and then by name.
+        self._replica_sets_by_owner: defaultdict[str, dict[str, ReplicaSet]] = defaultdict(dict)
         self._scales: dict[str, Json] = {}  # by workload UID: the last Scale read or written
 
     async def find(self, profile: Profile, *, afresh: bool = False) -> Workload | Problem:
@@ -154,7 +155,8 @@ class Targets:
             if old and (new is None or new.uid != old.uid):
                 self._scales.pop(old.uid, None)
             if workload := new or old:
-                self._on_change((workload.namespace, target.group, target.kind, workload.name), False)
+                key, confirms = (workload.namespace, target.group, target.kind, workload.name), False
+                self._on_change(key, confirms)
 
         cache = SparseCache(
             self._kube, resource, _BUILT_IN.get(resource, kinds.parse_custom), changed, self._watching

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import field
 from enum import Enum, IntEnum, auto
-from functools import lru_cache
 from sys import intern
 
 from webhook.model import names
@@ -20,7 +19,7 @@ from webhook.model.raw import (
     parse_time,
     whole_number,
 )
-from webhook.model.record import record
+from webhook.model.record import record, shared_if_small
 from webhook.model.sizes import Resources, Sizes, parse_resources
 
 _STATES = {state.value: state for state in State}
@@ -99,7 +98,7 @@ class Pod(Named):
     open: bool = field(init=False)  # podgate keeps no traffic away from it, in any traffic mode
     closed_reason: ClosedReason | None = field(init=False)  # why podgate closed it, if it did
     phase: Phase = field(init=False)
-    unmarked: bool = field(init=False)  # it is open, and nothing is left on it from a time when it was closed
+    plainly_open: bool = field(init=False)  # open, with nothing left from a time when it was closed
 
     def __post_init__(self) -> None:
         derive = object.__setattr__
@@ -108,8 +107,8 @@ class Pod(Named):
         derive(self, "open", self.gates_open and self.state is State.ONLINE)
         derive(self, "closed_reason", _closed_reason_of(self))
         derive(self, "phase", _phase_of(self))
-        marks = self.closed_reason or self.sleep or self.closed_in_endpoints
-        derive(self, "unmarked", self.open and not marks and self.full_size is NoFullSize.ABSENT)
+        left_over = self.closed_reason or self.sleep or self.closed_in_endpoints
+        derive(self, "plainly_open", self.open and not left_over and self.full_size is NoFullSize.ABSENT)
 
     @property
     def full_requests(self) -> Sizes:
@@ -180,14 +179,13 @@ def _phase_of(pod: Pod) -> Phase:
     return Phase.OPEN if pod.open else Phase.CLOSED if pod.closed_reason else Phase.NEW
 
 
-@lru_cache(maxsize=4096)
-def _shared_labels(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
-    """Most pods of a workload have the same labels, so they share one mapping."""
+@shared_if_small
+def _labels(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
     return {intern(key): intern(value) for key, value in labels}
 
 
-@lru_cache(maxsize=4096)
-def _shared_ports(ports: tuple[tuple[str, int], ...]) -> Mapping[str, int]:
+@shared_if_small
+def _named_ports(ports: tuple[tuple[str, int], ...]) -> Mapping[str, int]:
     return dict(reversed(ports))  # As in a Service, the first port of a name counts.
 
 
@@ -212,7 +210,7 @@ POD_FIELDS: Json = {
 
 def parse_pod(raw: Json) -> Pod:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
-    labels = _shared_labels(tuple((meta.get("labels") or {}).items()))
+    labels = _labels(tuple((meta.get("labels") or {}).items()))
     annotations = meta.get("annotations") or {}
     conditions = conditions_of(raw)
     gates = {
@@ -268,7 +266,7 @@ def parse_pod(raw: Json) -> Pod:
         generation=meta.get("generation", 0),
         sleep=parse_sleep(conditions.get(names.ASLEEP)),
         restarts=sum(each.get("restartCount", 0) for each in reports),
-        named_ports=_shared_ports(tuple(ports)),
+        named_ports=_named_ports(tuple(ports)),
         in_ambient_mesh=annotations.get("ambient.istio.io/redirection") == "enabled",
         host_network=spec.get("hostNetwork", False),
     )

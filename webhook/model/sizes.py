@@ -4,11 +4,11 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import lru_cache
 from typing import NamedTuple
 
 from webhook.model.quantity import CPU, MEBIBYTE, MEMORY, parse_amount
 from webhook.model.raw import Json, dig
+from webhook.model.record import shared_if_small
 
 
 class Slot(NamedTuple):
@@ -164,14 +164,13 @@ def _refusal(conditions: Mapping[str, Json]) -> str:
     return "Error" if in_progress and in_progress.get("reason") == "Error" else ""
 
 
-@lru_cache(maxsize=16384)
+@shared_if_small
 def _parse_once(
     fields: tuple[tuple[tuple[str, str], Role, object, object, tuple[object, ...], bool], ...],
     guaranteed: bool,
     pod_level: tuple[tuple[str, object], ...],
     refusal: str,
 ) -> Resources:
-    """The pods of a workload are all alike, so they share one record and its quantities are read once."""
     requests = []
     for (container, resource), role, request, limit, reported, restarts in fields:
         if any(each is not None and parse_amount(resource, each) is None for each in (request, limit)):

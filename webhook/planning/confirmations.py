@@ -1,4 +1,4 @@
-"""The events that only confirm a flip. A change of many pods causes as many, and one plan will do for all."""
+"""The events that only confirm a flip. A large change causes hundreds, so they share a plan."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ _SECONDS_PER_POD = 0.0004  # A plan's cost grows with the pods too, so its share
 _LONGEST = 1.0
 
 
-def seconds_to_collect(pods: int) -> float:
+def seconds_to_wait_for_more(pods: int) -> float:
     return min(_LONGEST, _SECONDS_PER_POD * pods)
 
 
@@ -21,5 +21,5 @@ def pod_confirms(old: Pod | None, new: Pod | None) -> bool:
 
 
 def replica_set_confirms(old: ReplicaSet | None, new: ReplicaSet | None) -> bool:
-    """Whether it has only counted its available pods again. The pods' own events have told of those."""
+    """Whether only its count of available pods has changed. A pod that fails has an event of its own."""
     return old is not None and new is not None and replace(old, available=new.available) == new

@@ -22,7 +22,7 @@ def next_moves(
     for pod in ranking.pods:
         move: Move | None = None
         if assignment := choice.assignments.get(pod.uid):
-            if pod.unmarked and assignment.state is State.ONLINE and not (by_cost or batches):
+            if pod.plainly_open and assignment.state is State.ONLINE and not (by_cost or batches):
                 continue  # Most pods are like this, and the long way would find that they need no flip.
             flip = _flip_to(view, pod, assignment, ranking.health[pod.uid], batches.get(pod.uid))
             if by_cost:

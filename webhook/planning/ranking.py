@@ -97,9 +97,9 @@ def rank(view: View, online: int) -> Ranking:
 
     keys, nodes = {pod.uid: sort_key(pod) for pod in view.pods}, view.observed.nodes
     pods = sorted(view.pods, key=lambda pod: (keys[pod.uid], pod.ordinal if by_ordinal else pod.created))
-    in_use = {pod.node: pod.node for pod in pods}
+    in_use = {pod.node for pod in pods}
     if not by_ordinal:
-        pods = _spread(pods, keys, in_use)
+        pods = _spread(pods, keys, {name: name for name in in_use})
     pods = _spread(pods, keys, {name: nodes[name].zone if name in nodes else "" for name in in_use})
     growing = (_should_have_grown_at(view, pod) for pod in pods if pod.resize_pending)
     return Ranking(pods, health, [*ready_by.values(), *growing])

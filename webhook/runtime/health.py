@@ -37,10 +37,12 @@ def _probe(check: Check) -> Handler:
 
 def health_app(*, live: Check, ready: Check) -> web.Application:
     """`live` must fail only where a restart would help."""
+    one_at_a_time = asyncio.Lock()
 
     async def metrics(_: web.Request) -> web.Response:
         # Thousands of profiles take a second to format, which must not hold up a flip.
-        text = await asyncio.to_thread(generate_latest, _Scrape(list(REGISTRY.collect())))
+        async with one_at_a_time:
+            text = await asyncio.to_thread(generate_latest, _Scrape(list(REGISTRY.collect())))
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()

@@ -70,11 +70,11 @@ class Reconciler:
     async def reconcile(self, profile: Profile) -> Requeue:
         notes = self._notes.get(profile.key)
         if notes is None or notes.uid != profile.uid:
-            self._notes[profile.key] = _Notes(profile.uid)
-            await self._cache.warm_up(
-                profile
-            )  # What this finds counts as news, and would void a plan made now.
-            return Requeue(after=0.0)
+            notes = self._notes[profile.key] = _Notes(profile.uid)
+            if not self._cache.ownership.has_claim(profile.key):
+                # Filling the caches queues the profile again, so a plan that was made now would be repeated.
+                await self._cache.warm_up(profile)
+                return Requeue(after=0.0)
         observed = await self._observe(profile, notes)
         plan = self._plan(replace(observed, profile=notes.reported.caught_up(observed.profile)), notes)
         self._hook_calls.want(profile.key, plan.calls)

@@ -28,8 +28,7 @@ from webhook.kube.resources import PODS
 from webhook.kube.store import Key
 from webhook.kube.writes import Writer
 from webhook.model import names
-from webhook.model.full_size import NoFullSize
-from webhook.model.pod import POD_FIELDS, Phase, Pod
+from webhook.model.pod import POD_FIELDS, Pod
 from webhook.runtime.shutdown import in_background
 from webhook.sidecar.executor import Executor
 from webhook.sidecar.hook_calls import HookCalls
@@ -265,11 +264,7 @@ class Sidecar:
             await asyncio.sleep(0)
 
     def _unowned(self, pods: Iterable[Pod]) -> list[Key]:
-        suspects = (
-            pod
-            for pod in pods
-            if pod.phase is not Phase.OPEN or pod.cordoned or pod.full_size is not NoFullSize.ABSENT
-        )
+        suspects = (pod for pod in pods if pod.cordoned or not pod.plainly_open)
         return [pod.key for pod in suspects if not self._cache.ownership.owner(pod) and needs_attention(pod)]
 
     async def _keep_surveying(self) -> NoReturn:

@@ -7,7 +7,7 @@ import pytest
 from tests.unit.planning.histories import EVENTS, Setup
 from tests.unit.planning.workloads import Deployment
 from webhook.model.pod import Gate
-from webhook.planning.confirmations import pod_confirms, replica_set_confirms, seconds_to_collect
+from webhook.planning.confirmations import pod_confirms, replica_set_confirms, seconds_to_wait_for_more
 
 
 @pytest.fixture
@@ -54,4 +54,4 @@ def test_a_replica_set_confirms_only_by_counting_its_available_pods(web):
 
 
 def test_the_wait_grows_with_the_workload_up_to_a_second():
-    assert [seconds_to_collect(pods) for pods in (5, 500, 5000)] == pytest.approx([0.002, 0.2, 1])
+    assert [seconds_to_wait_for_more(pods) for pods in (5, 500, 5000)] == pytest.approx([0.002, 0.2, 1])

@@ -34,6 +34,7 @@ class Goal:
         return []
 
     def adjust(self, view: View, flip: Flip) -> Flip:
+        """It is not asked about a pod that is plainly open and stays Online."""
         return flip
 
     def limit(self, view: View, moves: tuple[Move, ...]) -> tuple[Move, ...]:

@@ -46,6 +46,7 @@ class TrafficPolicy:
         return None if pod.state is State.ONLINE else pod.flipped_at
 
     def adjust(self, flip: Flip) -> Flip:
+        """It is not asked about a pod that is plainly open and stays Online."""
         return flip
 
     def knows_what_serves(self) -> bool:
