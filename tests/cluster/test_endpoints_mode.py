@@ -20,7 +20,9 @@ from tests.sandbox.api import ApiError
 from tests.sandbox.waiting import until
 from webhook.admission.endpoints import EndpointMarker
 from webhook.admission.mutation import Result
+from webhook.controller.endpoints import unknown_but_held
 from webhook.kube.client import connect
+from webhook.model.endpoints import parse_endpoint_set
 from webhook.runtime.shutdown import in_background
 
 HOOK = {"port": 1, "path": "/"}
@@ -159,6 +161,19 @@ async def test_a_webhook_whose_watch_is_late_still_holds_a_new_spare_where_it_ha
         await web.add_profile(cutoff=1, behavior=ENDPOINTS_MODE, replicasFrom="Target")
         await until_counts(web, 1, 1)
         await until_marked(marker, review)
+
+
+async def test_a_sidecar_that_has_yet_to_see_a_spare_keeps_it_held(shop):
+    web = await shop.app(online=1, cutoff=1, behavior=ENDPOINTS_MODE)
+    (marked,) = map(parse_endpoint_set, await shop.api.items(shop.path("endpointslices")))
+    spare = await shop.pod(web.cutoff[0])
+
+    kubeconfig = shop.cluster.kubeconfig_for("podgate-system", "podgate")
+    async with connect(str(kubeconfig), user_agent="test") as kube:
+        assert await unknown_but_held(kube, marked, lambda name: None) == {spare["metadata"]["uid"]}
+        await web.set(online=2, cutoff=0)
+        await web.until_ensured()
+        assert await unknown_but_held(kube, marked, lambda name: None) == set()
 
 
 async def test_more_pods_than_fit_in_one_slice(shop):

@@ -259,8 +259,8 @@ class EndpointsDriver:
                 return
             # A pod that left the cache during the reads would be neither known nor gone, and be let in.
             pods = {each.pod: in_cache(each.pod) for each in current.members.values()}.get
-            gone = await _gone(self._context.kube, current, pods)
-            if patch := patch_for(current, pods=pods, gone=gone):
+            keep_held = await unknown_but_held(self._context.kube, current, pods)
+            if patch := patch_for(current, pods=pods, keep_held=keep_held):
                 try:
                     cache.put_written(await self._context.writer.patch(resource, *name, patch))
                 except (Conflict, NotFound) as error:
@@ -277,14 +277,18 @@ def _selected(pods: Sequence[Pod], services: Iterable[Service]) -> frozenset[str
     return frozenset(pod.uid for pod in pods if any(each.matches(pod.labels) for each in selectors))
 
 
-async def _gone(kube: Kube, current: EndpointSet, pods: Callable[[str], Pod | None]) -> set[str]:
-    """The held pods that no longer exist. One that is not known may only lack its label, so it is read."""
+async def unknown_but_held(kube: Kube, current: EndpointSet, pods: Callable[[str], Pod | None]) -> set[str]:
+    """The held pods that are not in the cache and must stay held: those that are gone, and new spares.
+
+    They are read, because a pod may also be missing from the cache for having lost its labels.
+    """
     held = {uid: each.pod for uid, each in current.members.items() if current.holds(uid)}
     unknown = {uid: name for uid, name in held.items() if not ((pod := pods(name)) and pod.uid == uid)}
     found = await asyncio.gather(
         *(kube.find(PODS.path(current.namespace, name)) for name in unknown.values())
     )
-    return unknown.keys() - {raw["metadata"]["uid"] for raw in found if raw}
+    existing = map(parse_pod, filter(None, found))
+    return unknown.keys() - {pod.uid for pod in existing if not (pod.state and pod.closed_in_endpoints)}
 
 
 def _is_marked(raw: Json) -> bool:

@@ -15,21 +15,21 @@ def marks_patch(
     pods: Callable[[str], Pod | None],
     *,
     pods_may_lag: bool = True,
-    gone: Collection[str] = (),
+    keep_held: Collection[str] = (),
     unready: Collection[str] = (),
 ) -> Json | None:
     """The merge patch that the object needs, if any. `planned` says by UID whether a plan wants a pod on.
 
     A pod that no plan covers is never newly held. It stays held only while it is labelled so, or while its
-    gate is closed and it is still Ready, as just after a change to ReadinessGate mode. One that is `gone`
-    stays held until Kubernetes drops it, or its address would get traffic. The plan saw the `unready` pods
-    get no traffic, so if one does by now, the next plan decides whether it can be spared.
+    gate is closed and it is still Ready, as just after a change to ReadinessGate mode. `keep_held` has the
+    pods that are gone, whose addresses must get no traffic, and the spares that `pods` has yet to show. The
+    plan saw the `unready` pods get no traffic, so if one does by now, the next plan decides about it.
     """
     known = {uid: pod for uid, each in current.members.items() if (pod := pods(each.pod)) and pod.uid == uid}
     before = current.marks or {}
 
     def is_closed(uid: str) -> bool:
-        if uid in gone:
+        if uid in keep_held:
             return True
         pod = known.get(uid) if uid in before else None
         in_doubt = pod and pods_may_lag and before[uid] and current.holds(uid) and not pod.ready

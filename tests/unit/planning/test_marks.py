@@ -100,7 +100,7 @@ def test_a_pod_that_seems_unready_is_neither_marked_ready_nor_forgotten_in_the_o
 def test_a_spare_that_has_been_deleted_is_not_marked_ready():
     marked = a_slice('{"a":true}', a=HELD)
 
-    assert patched(marked, {}, lambda name: None, gone={"a"}) == marked
+    assert patched(marked, {}, lambda name: None, keep_held={"a"}) == marked
     assert patched(marked, {}, lambda name: None) == a_slice(a=SERVING)
 
 
