@@ -73,6 +73,7 @@ class _Service:
         self._released = set()  # podgate has opened these in a slice, and their labels have yet to follow
         self._leaked = set()  # These have been ready ever since a write that the webhook did not answer.
         self._ever_online = set()
+        self._never_marked = set()  # These were listed just before they became spares, and have had no mark.
 
     def advance(self, version, writer, missed):
         served, exposed = self._serving(), self._ready() & self._spares
@@ -113,6 +114,7 @@ class _Service:
         if not is_live(pod) or state_of(pod) not in CLOSED:
             self._spares.discard(uid)
             self._released.discard(uid)
+            self._never_marked.discard(uid)
         elif condition(pod, GATE).get("status") != "False":  # A slice follows a closed gate a moment later.
             self._spares.add(uid)
 
@@ -123,6 +125,7 @@ class _Service:
             return set()
         self._slices[version.metadata["uid"]] = version.item
         self._leaked &= self._ready()
+        self._never_marked -= _marked(version.item)
         if writer is Writer.UNANSWERED or writer is None or missed:
             self._leaked |= _ready_in(version.item)
         elif writer is Writer.PODGATE:
@@ -142,6 +145,9 @@ class _Service:
         elif listed_first and uid not in self._ever_online and not is_gated(pod):
             # No gate kept the new pod out, and podgate cannot mark it in a slice that it has yet to see.
             self._tally["new pods that were listed just before they became spares"] += 1
+            self._never_marked.add(uid)
+        elif uid in self._never_marked:
+            self._tally["such pods that turned ready again before their first mark"] += 1
         elif uid not in self._released:
             how = f"in a write by {writer.value}" if writer else "as it is closed"
             yield f"No spare is ready: a slice shows {name} as ready {how}"

@@ -154,6 +154,18 @@ def test_only_a_new_pod_with_no_gate_may_be_labelled_before_it_is_marked(ledger)
     assert rules_broken_in_slices(ledger, ungated, listed) == ["No spare is ready"]
 
 
+def test_such_a_pod_may_turn_ready_again_only_until_its_first_mark(ledger):
+    ungated = spare("e")
+    del ungated["spec"]["readinessGates"]
+
+    def after(between):
+        listed, again = (a_slice(Writer.OTHER, "abce", "d") for _ in range(2))
+        return rules_broken_in_slices(ledger, listed, ungated, between, again)
+
+    assert not after(a_slice(Writer.OTHER, "abc", "d"))
+    assert after(a_slice(Writer.PODGATE, "abc", "de")) == ["No spare is ready"]
+
+
 def test_podgate_may_open_a_spare_only_for_a_reason_and_at_its_full_size(ledger):
     small = spare("d", cpu="10m", annotations={"podgate.dev/full-size": '"100m"'})
     assert not rules_broken_in_slices(ledger, a_slice(Writer.PODGATE, "abcd"))
