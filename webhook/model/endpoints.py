@@ -5,7 +5,7 @@ undone exactly, by anyone, and a webhook can keep it when Kubernetes writes the 
 """
 
 import json
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
 import msgspec
@@ -41,12 +41,17 @@ class EndpointSet(Named):
     def holds(self, uid: str) -> bool:
         return uid in (self.marks or ()) and not self.members[uid].gets_traffic
 
-    def remarked(self, closed: Container[str], is_ready: Callable[[str], bool]) -> tuple[list[Json], Marks]:
-        """The items and the marks with just those pods held. A pod is made ready only if it still is."""
+    def remarked(
+        self, closed: Container[str], is_ready: Callable[[str], bool], left_serving: Set[str] = frozenset()
+    ) -> tuple[list[Json], Marks]:
+        """The items and the marks with just those pods held. A pod is made ready only if it still is.
+
+        The `left_serving` pods only keep their marks, by which the webhook holds them in the next write.
+        """
         before = self.marks or {}
         would_serve = {uid: each.gets_traffic or before.get(uid, False) for uid, each in self.members.items()}
         marks = {uid: serves for uid, serves in would_serve.items() if uid in closed}
-        wanted = dict.fromkeys(marks, False)
+        wanted = dict.fromkeys(marks.keys() - left_serving, False)
         wanted |= {uid: is_ready(uid) for uid in before if uid not in marks and would_serve.get(uid)}
         if not self.is_slice:
             return [_in_subset(subset, wanted) for subset in self.items], marks

@@ -43,15 +43,32 @@ def marks_patch(
         return pod is not None and (pod.closed_in_endpoints or (pod.ready and not pod.gates_open))
 
     closed = set(filter(is_closed, current.members))
-    items, marks = current.remarked(closed, lambda uid: uid not in known or known[uid].ready)
+    counted_on = [
+        uid
+        for uid, pod in known.items()
+        if uid not in closed and (pod.ready or (uid in planned and uid not in unready))
+    ]
+    substitutes = _leaked_substitutes(current, counted_on, (known[uid] for uid in closed & known.keys()))
+    items, marks = current.remarked(closed, lambda uid: uid not in known or known[uid].ready, substitutes)
     # An empty list tells the webhook that these pods are open, until their labels say so too.
     labels_lag = current.marks is not None and any(pod.closed_in_endpoints for pod in known.values())
     kept = marks if marks or labels_lag else None
-    if kept == current.marks and all(map(current.holds, closed)):
+    if kept == current.marks and all(map(current.holds, closed - substitutes)):
         return None
     annotations = {names.CLOSED_ENDPOINTS: None if kept is None else format_marks(kept)}
     metadata = {"resourceVersion": str(current.version), "annotations": annotations}
     return {"metadata": metadata, current.key_of_items: items}
+
+
+def _leaked_substitutes(current: EndpointSet, counted_on: Iterable[str], closed: Iterable[Pod]) -> set[str]:
+    """A repair opens before it closes too: one leaked spare serves on for each pod that should and does not.
+
+    The wait is short. Either Kubernetes has yet to show that pod as ready, or the next plan replaces it.
+    """
+    marks, members = current.marks or {}, current.members
+    missing = sum(uid not in marks and not members[uid].gets_traffic for uid in counted_on)
+    spares = (pod.uid for pod in closed if pod.closed_reason is names.ClosedReason.CUTOFF)
+    return set(sorted(uid for uid in spares if uid in marks and members[uid].gets_traffic)[:missing])
 
 
 def without_traffic(pods: Iterable[Pod], reply: TrafficReply) -> set[str]:

@@ -7,7 +7,7 @@ import pytest
 from tests.unit.planning.cluster import merged
 from webhook.controller.endpoints import _selected
 from webhook.model.endpoints import parse_endpoint_set
-from webhook.model.names import State
+from webhook.model.names import ClosedReason, State
 from webhook.model.pod import Pod
 from webhook.model.selector import Selector
 from webhook.planning.marks import closed_among_new, marks_patch, without_traffic
@@ -80,6 +80,40 @@ def test_the_older_endpoints_have_their_addresses_moved_and_moved_back():
 @pytest.mark.parametrize("marks", ['{"a":true}', "{", "[1]"])
 def test_a_leak_or_a_spoiled_annotation_is_repaired(marks):
     assert patched(a_slice(marks, a=SERVING), {"a": False}, pods()) == a_slice('{"a":true}', a=HELD)
+
+
+def leaked(reason="Cutoff", online_ready=True, **options):
+    """The spares that still serve after a repair. The write that let them in also showed `a` as not ready."""
+
+    def known(name):
+        if name == "a":
+            return pods(ready=online_ready)(name)
+        labels = {"podgate.dev/endpoints": "closed"}
+        return Pod(
+            "shop", name, name, 1, labels, State.CUTOFF, ready=True, recorded_reason=ClosedReason(reason)
+        )
+
+    raw = a_slice('{"b":true,"c":true}', a=HELD, b=SERVING, c=SERVING)
+    planned = options.pop("planned", {"a": True, "b": False, "c": False})
+    repaired = parse_endpoint_set(patched(raw, planned, known, **options))
+    assert repaired.marks == {"b": True, "c": True}
+    assert marks_patch(repaired, planned, known, **options) is None
+    return {uid for uid, member in repaired.members.items() if member.gets_traffic}
+
+
+def test_one_leaked_spare_serves_on_for_each_ready_pod_that_the_slice_has_yet_to_show():
+    assert leaked() == {"b"}
+    assert leaked(planned={}) == {"b"}
+
+
+def test_a_leaked_spare_serves_on_for_a_failed_pod_until_a_plan_has_seen_the_failure():
+    assert leaked(online_ready=False) == {"b"}
+    assert leaked(online_ready=False, unready={"a"}) == set()
+
+
+@pytest.mark.parametrize("reason", ["Cordoned", "Standby", "ScaleDown"])
+def test_only_a_cutoff_spare_may_serve_on(reason):
+    assert leaked(reason) == set()
 
 
 def test_a_pod_that_seems_unready_is_left_for_kubernetes_to_judge_in_a_slice():
