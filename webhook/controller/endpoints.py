@@ -21,7 +21,7 @@ from webhook.model.endpoints import EndpointSet, parse_endpoint_set
 from webhook.model.pod import Pod, parse_pod
 from webhook.model.profile import Profile
 from webhook.model.related import Service
-from webhook.planning.marks import marks_patch, without_traffic
+from webhook.planning.marks import deferred_pods, marks_patch
 from webhook.planning.observed import Observed, TrafficReply
 from webhook.runtime.shutdown import in_background
 
@@ -57,7 +57,7 @@ class EndpointsDriver:
         self._errors: dict[str, str] = {}  # by namespace
         self._sets_of: defaultdict[str, set[_SetKey]] = defaultdict(set)  # by pod UID
         self._planned: dict[str, bool] = {}  # whether a plan wants each pod on, by UID
-        self._unready: set[str] = set()  # the UIDs of those that had no traffic when that plan was made
+        self._deferred: set[str] = set()  # the UIDs of those whose traffic that plan leaves to the next
         self._pods_of: dict[Key, frozenset[str]] = {}
         self._off_since: dict[Key, float] = {}
         self._repairs = WorkQueue(self._repair)
@@ -83,7 +83,7 @@ class EndpointsDriver:
             self._enabled = asyncio.Future()
             for memory in (
                 self._planned,
-                self._unready,
+                self._deferred,
                 self._pods_of,
                 self._off_since,
                 self._asking,
@@ -140,8 +140,8 @@ class EndpointsDriver:
         self._unplan(self._pods_of.get(key, frozenset()) - uids)
         self._pods_of[key] = uids
         self._planned.update({uid: uid in on for uid in uids})
-        self._unready -= uids
-        self._unready |= without_traffic(observed.pods, observed.traffic)
+        self._deferred -= uids
+        self._deferred |= deferred_pods(observed.pods, observed.traffic, on)
         if key[0] not in self._loaded_namespaces:
             raise KubeError(self._errors.get(key[0], "they have not been listed yet"))
         sets = {each for uid in uids for each in self._sets_of.get(uid, ())}
@@ -235,7 +235,7 @@ class EndpointsDriver:
     def _unplan(self, uids: frozenset[str]) -> None:
         for uid in uids:
             self._planned.pop(uid, None)
-            self._unready.discard(uid)
+            self._deferred.discard(uid)
             for each in self._sets_of.get(uid, ()):
                 self._repairs.add(each)
 
@@ -252,7 +252,7 @@ class EndpointsDriver:
     async def _write(self, key: _SetKey) -> None:
         resource, name = key
         cache, in_cache = self._caches[resource], partial(self._context.cache.pods.get, name[0])
-        patch_for = partial(marks_patch, planned=self._planned, unready=self._unready)
+        patch_for = partial(marks_patch, planned=self._planned, deferred=self._deferred)
 
         async def attempt() -> None:
             if not ((current := cache.get(*name)) and patch_for(current, pods=in_cache)):

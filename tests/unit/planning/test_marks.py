@@ -7,10 +7,12 @@ import pytest
 from tests.unit.planning.cluster import merged
 from webhook.controller.endpoints import _selected
 from webhook.model.endpoints import parse_endpoint_set
+from webhook.model.full_size import FullSize
 from webhook.model.names import ClosedReason, State
 from webhook.model.pod import Pod
 from webhook.model.selector import Selector
-from webhook.planning.marks import closed_among_new, marks_patch, without_traffic
+from webhook.model.sizes import Request, Resources, Role, Slot
+from webhook.planning.marks import closed_among_new, deferred_pods, marks_patch
 from webhook.planning.observed import TrafficReply
 
 MARKS = "podgate.dev/closed-endpoints"
@@ -50,9 +52,9 @@ def test_a_mark_is_undone_exactly():
 def test_a_pod_that_has_begun_to_serve_since_the_plan_is_left_for_the_next_plan():
     original, planned = a_slice(a=SERVING, b=HELD), {"a": False, "b": False}
 
-    assert patched(original, planned, pods(), unready=planned) == a_slice('{"b":false}', a=SERVING, b=HELD)
+    assert patched(original, planned, pods(), deferred=planned) == a_slice('{"b":false}', a=SERVING, b=HELD)
     labelled = pods(**{"podgate.dev/endpoints": "closed"})
-    assert patched(original, planned, labelled, unready=planned) == a_slice(
+    assert patched(original, planned, labelled, deferred=planned) == a_slice(
         '{"a":true,"b":false}', a=HELD, b=HELD
     )
 
@@ -61,7 +63,7 @@ def test_a_failed_pod_has_traffic_until_its_slices_follow():
     failed = [pods(ready=False)(name) for name in ("shown", "followed", "unlisted")]
     reply = TrafficReply(on=frozenset(["shown", "followed"]), unready=frozenset(["followed"]))
 
-    assert without_traffic(failed, reply) == {"followed", "unlisted"}
+    assert deferred_pods(failed, reply, on=()) == {"followed", "unlisted"}
 
 
 def test_the_older_endpoints_have_their_addresses_moved_and_moved_back():
@@ -82,38 +84,59 @@ def test_a_leak_or_a_spoiled_annotation_is_repaired(marks):
     assert patched(a_slice(marks, a=SERVING), {"a": False}, pods()) == a_slice('{"a":true}', a=HELD)
 
 
-def leaked(reason="Cutoff", online_ready=True, **options):
-    """The spares that still serve after a repair. The write that let them in also showed `a` as not ready."""
+def spare(name, **fields):
+    labels = {"podgate.dev/endpoints": "closed"}
+    return Pod("shop", name, name, 1, labels, State.CUTOFF, recorded_reason=ClosedReason.CUTOFF, **fields)
 
-    def known(name):
-        if name == "a":
-            return pods(ready=online_ready)(name)
-        labels = {"podgate.dev/endpoints": "closed"}
-        return Pod(
-            "shop", name, name, 1, labels, State.CUTOFF, ready=True, recorded_reason=ClosedReason(reason)
-        )
 
-    raw = a_slice('{"b":true,"c":true}', a=HELD, b=SERVING, c=SERVING)
-    planned = options.pop("planned", {"a": True, "b": False, "c": False})
-    repaired = parse_endpoint_set(patched(raw, planned, known, **options))
+def still_serving(reply, marks='{"b":true,"c":true}', a_is_ready=True, **spares):
+    """A write has let in the spares `b` and `c`, and dropped `a`. `reply` is what the last plan saw."""
+    known = {"a": pods(ready=a_is_ready)("a")} | {name: spare(name, ready=True, **spares) for name in "bc"}
+    planned = {"a": True, "b": False, "c": False} if reply else {}
+    deferred = deferred_pods(list(known.values()), reply, on={"a"}) if reply else ()
+
+    repaired = parse_endpoint_set(
+        patched(a_slice(marks, b=SERVING, c=SERVING), planned, known.get, deferred=deferred)
+    )
+
     assert repaired.marks == {"b": True, "c": True}
-    assert marks_patch(repaired, planned, known, **options) is None
+    assert marks_patch(repaired, planned, known.get, deferred=deferred) is None
     return {uid for uid, member in repaired.members.items() if member.gets_traffic}
 
 
-def test_one_leaked_spare_serves_on_for_each_ready_pod_that_the_slice_has_yet_to_show():
-    assert leaked() == {"b"}
-    assert leaked(planned={}) == {"b"}
+BEFORE_THE_LEAK = TrafficReply(frozenset("a"), off=frozenset("bc"), unready=frozenset("bc"))
 
 
-def test_a_leaked_spare_serves_on_for_a_failed_pod_until_a_plan_has_seen_the_failure():
-    assert leaked(online_ready=False) == {"b"}
-    assert leaked(online_ready=False, unready={"a"}) == set()
+def test_leaked_spares_serve_on_until_a_plan_has_seen_them():
+    assert still_serving(None) == still_serving(BEFORE_THE_LEAK) == {"b", "c"}
+    assert still_serving(BEFORE_THE_LEAK, marks=None) == {"b", "c"}
+    assert still_serving(TrafficReply(frozenset("abc"))) == set()
 
 
-@pytest.mark.parametrize("reason", ["Cordoned", "Standby", "ScaleDown"])
-def test_only_a_cutoff_spare_may_serve_on(reason):
-    assert leaked(reason) == set()
+@pytest.mark.parametrize("how", ["unready", "unlisted"])
+def test_one_leaked_spare_serves_on_for_each_ready_pod_that_the_slices_have_yet_to_show(how):
+    reply = TrafficReply(frozenset("abc"), **{how: frozenset("a")})
+
+    assert still_serving(reply) == {"b"}
+    assert still_serving(reply, a_is_ready=False) == set()
+
+
+def test_a_leak_in_one_slice_is_ended_though_another_holds_the_spare():
+    assert (
+        still_serving(TrafficReply(frozenset("abc"), off=frozenset("bc"), unready=frozenset("bc"))) == set()
+    )
+
+
+CPU = Slot("app")
+SHRUNK = {
+    "resources": Resources((Request(CPU, Role.APP, 10),)),
+    "full_size": FullSize({CPU: 100}, {CPU: frozenset([10])}),
+}
+
+
+@pytest.mark.parametrize("unfit", [{"cordoned": True}, {"active": False}, SHRUNK])
+def test_a_leak_of_a_spare_that_must_get_no_traffic_is_ended_at_once(unfit):
+    assert still_serving(BEFORE_THE_LEAK, **unfit) == set()
 
 
 def test_a_pod_that_seems_unready_is_left_for_kubernetes_to_judge_in_a_slice():
