@@ -42,9 +42,10 @@ async def _against_the_baselines(stage: Stage, app: App) -> Samples:
             await close_and_open(f"trial.{concurrency}", flip)
         best = min(direct, key=lambda concurrency: median(samples.pop(f"trial.{concurrency}")))
         for _ in range(sizes.rounds):
-            async with stage.sidecar():
-                await close_and_open("batch.podgate", partial(ask_for, app, len(pods)))
-            await close_and_open("batch.direct", direct[best])
+            for _ in range(sizes.batch_repeats):
+                async with stage.sidecar():
+                    await close_and_open("batch.podgate", partial(ask_for, app, len(pods)))
+                await close_and_open("batch.direct", direct[best])
             await close_and_open("batch.kapacity", partial(by_hand.as_kapacity_would, api, pods))
     return samples | {"batch.concurrency": [best]}
 

@@ -9,6 +9,7 @@ class Sizes:
     reviews: int  # in one round
     creations: int
     batch: int  # pods in the usual change
+    batch_repeats: int  # in one round: podgate and direct patches differ by less than two changes do
     large_batch: int
     concurrencies: tuple[int, ...]  # tried for the direct patches
     workload: int  # pods in each of the fleet's workloads
@@ -31,6 +32,7 @@ FULL = Sizes(
     reviews=1000,
     creations=300,
     batch=500,
+    batch_repeats=4,
     large_batch=5000,
     concurrencies=(4, 16, 64),
     workload=250,
@@ -52,6 +54,7 @@ TINY = Sizes(
     reviews=20,
     creations=3,
     batch=4,
+    batch_repeats=1,
     large_batch=8,
     concurrencies=(2,),
     workload=4,
