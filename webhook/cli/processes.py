@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+from asyncio.sslproto import SSLProtocol
 from collections.abc import Awaitable, Callable
 from dataclasses import fields, is_dataclass
 from functools import wraps
@@ -17,6 +18,9 @@ from webhook.runtime.shutdown import stop_signal
 log = logging.getLogger(__name__)
 
 Serve = Callable[..., Awaitable[None]]
+
+# asyncio gives each TLS connection a buffer of 256 KiB, and a large change opens hundreds of connections.
+_TLS_BUFFER = 64 << 10
 
 
 def server_command(**defaults: object) -> Callable[[Serve], Callable[..., None]]:
@@ -50,6 +54,7 @@ async def _run(serve: Serve, process: ProcessOptions, **options: object) -> None
     set_up_logging(process.log_format, process.log_level)
     # The handlers come before the slow imports, because PID 1 never sees a signal that has no handler.
     stop = stop_signal()
+    SSLProtocol.max_size = _TLS_BUFFER
     from importlib.metadata import version
 
     from webhook.kube.client import connect
