@@ -123,8 +123,8 @@ def rows(sizes: Sizes) -> dict[str, list[Row]]:
                     ("ready", "the kubelet: from the flip to Ready and the slice"),
                 )
             ),
-            Row("A pod turns unready, until a spare serves (real node)", "node.spare", MS, gain, 10,
-                "node.replace", "replacing a deleted pod"),
+            Row("A pod turns unready, until a spare serves, gate mode (real node)", "node.spare", MS, gain,
+                10, "node.replace", "replacing a deleted pod"),
         ],
         "endpoints": [
             *(
@@ -185,7 +185,7 @@ def rows(sizes: Sizes) -> dict[str, list[Row]]:
         "replay": [
             Row(f"Sidecar CPU for each pod event, {sizes.many_profiles:,} profiles (replay)", "event.many",
                 US, ratio, 1.5, "event.few", f"{sizes.few_profiles} profiles"),
-            Row(f"{replay}: peak memory", "replay.memory", MIB, alone, 512),
+            Row(f"{replay}: peak memory, a second list included", "replay.memory", MIB, alone, 512),
             Row("The same replay: CPU until synced", "replay.sync", S, alone, 60),
             Row("The same replay: CPU to list every pod again, all changed", "replay.relist", S, alone, None),
             Row("The same replay: longest block of the event loop", "replay.block", MS, alone, None),
