@@ -19,7 +19,8 @@ class Sizes:
     recorded_pods: int  # in the one workload that a replay multiplies
     few_profiles: int
     many_profiles: int
-    events: int  # in one round
+    events: int  # in one sample
+    event_repeats: int  # in one round: samples of one size differ about as much as the two sizes do
     replayed_profiles: int
     node_rounds: int
     soak_pods: int
@@ -43,6 +44,7 @@ FULL = Sizes(
     few_profiles=10,
     many_profiles=1000,
     events=300,
+    event_repeats=4,
     replayed_profiles=5000,
     node_rounds=5,
     soak_pods=400,
@@ -65,6 +67,7 @@ TINY = Sizes(
     few_profiles=2,
     many_profiles=10,
     events=10,
+    event_repeats=1,
     replayed_profiles=100,
     node_rounds=1,
     soak_pods=40,

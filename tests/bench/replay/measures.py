@@ -22,7 +22,7 @@ _BETWEEN_PROBES = 0.1  # more often, and the probes alone would keep a slow mach
 async def measure(stage: Stage) -> Samples:
     recording = await record(stage)
     sizes, samples = stage.sizes, defaultdict(list)
-    for _ in range(sizes.rounds):
+    for _ in range(sizes.rounds * sizes.event_repeats):
         for name, profiles in (("few", sizes.few_profiles), ("many", sizes.many_profiles)):
             samples[f"event.{name}"].append(await cost_of_an_event(stage, recording, profiles))
     return samples | await _largest_cluster(stage, recording)
