@@ -98,8 +98,8 @@ class FaultProxy:
 
     async def __aexit__(self, *_):
         self._stop_listening()
+        await self._server.shutdown(0.1)  # First, or a call that was delayed would find the session closed.
         await self._upstream.close()
-        await self._server.shutdown(0.1)
 
     def seen(self, when):
         return [call for call in self.calls if when(call)]
