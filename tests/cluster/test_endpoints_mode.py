@@ -119,7 +119,6 @@ async def test_a_spare_that_is_not_ready_is_not_marked_ready_when_it_opens(shop)
     await web.until_ensured()
 
 
-@pytest.mark.twin
 async def until_marked(marker, review):
     async def holds_the_spare():  # On a slow machine its read may time out.
         return (await marker.decide(review)).result is Result.MARKED

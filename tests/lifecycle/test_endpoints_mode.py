@@ -13,6 +13,7 @@ from tests.harness.endpoints import (
     until_every_service_has,
     until_unmarked,
 )
+from tests.harness.fault_proxy import FaultProxy, watches
 from tests.harness.manifests import merged
 from tests.harness.podgate import install
 from tests.lifecycle.release import forget_the_leader, job_rights
@@ -26,12 +27,16 @@ OTHER_SERVICES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _needs_admission_policies(cluster):
+    if cluster.version < (1, 30):
+        pytest.skip("Endpoints mode needs Kubernetes 1.30")
+
+
 async def test_it_is_off_by_default_holds_through_every_rewrite_and_fails_open(
     cluster, api, port, set_up, open_shop, command
 ):
     """One story, because each part would otherwise pay for the same install."""
-    if cluster.version < (1, 30):
-        pytest.skip("Endpoints mode needs Kubernetes 1.30")
     podgate, shop = await set_up(), await open_shop()
     web = await shop.workload(replicas=4)
     await web.add_profile(online=2, cutoff=2, behavior=ENDPOINTS_MODE)
@@ -78,6 +83,24 @@ async def test_it_is_off_by_default_holds_through_every_rewrite_and_fails_open(
         await until(lambda: api.allows("podgate-system:podgate-uninstall", "list", "endpoints"))
         await command("uninstall", *flags)
     await until_as_kubernetes_writes(shop, everyone)
+
+
+async def test_a_pod_that_has_joined_a_slice_unseen_is_no_spare_while_it_serves(
+    cluster, port, start, open_shop
+):
+    await asyncio.to_thread(install, cluster, port=port, values={"endpointsMode.enabled": True})
+    async with FaultProxy(cluster) as proxy:
+        await start("run", port=port, server=proxy.url).until_ready()
+        web = await (await open_shop()).app(online=0, behavior=ENDPOINTS_MODE)
+
+        with proxy.lagging(watches("endpointslices")):
+            await web.set(online=1)
+            await web.until_serving(await until(lambda: web.in_state("Online")))
+            await web.set(online=0, cutoff=1)
+            await web.until_condition("Ensured")
+            assert not set(await web.in_state("Cutoff")) & await web.serving()
+
+        await web.until_ensured()
 
 
 async def until_as_kubernetes_writes(shop, everyone):

@@ -78,6 +78,7 @@ def _plan_counts(view: View) -> Plan:
         or view.traffic.find_unswitched(traffic_on)
         or counts.problem
         or progress.still_busy(view, busy)
+        or progress.unlisted_pods(view, choice)
         or progress.unmade_writes(view, goal, choice, allowed, writes)
     )
     not_ensured, held = not_applied or progress.not_yet_shown(view, goal, actual), None

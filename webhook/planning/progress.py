@@ -84,6 +84,14 @@ def _ungated(view: View) -> list[str]:
     return [pod.name for pod in view.pods if not view.traffic.can_close(pod)]
 
 
+def unlisted_pods(view: View, choice: Choice) -> Problem | None:
+    uids = view.traffic.not_yet_closable(view.pods)
+    waiting = [pod.name for pod in view.pods if pod.uid in uids and not choice.wants_online(pod)]
+    if not waiting:
+        return None
+    return Problem(Reason.PROGRESSING, f"Open until an EndpointSlice lists them: {listing(waiting)}.")
+
+
 def pods_refused(view: View) -> Problem | None:
     workload = view.workload
     if not workload.refusal or len(view.pods) >= workload.replicas:

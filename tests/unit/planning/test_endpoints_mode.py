@@ -121,6 +121,42 @@ def test_a_new_spare_turns_ready_only_once_a_slice_holds_it():
     assert [pod.ready for pod in web.having("Cutoff")] == [True]
 
 
+def with_an_unlisted_online_pod():
+    web = Setup(Deployment(), online=0, mode="Endpoints").start()
+    web.listed = frozenset()
+    web.ask(onlineReplicas=1)
+    web.settle(30)
+    [pod] = web.having("Online")
+    return web, pod
+
+
+@pytest.mark.parametrize(
+    ("spares", "counts"),
+    [({"cutoffReplicas": 1}, (0, 1, 0)), ({"standbyReplicas": 1}, (0, 0, 1)), ({}, (0, 0, 0))],
+    ids=["Cutoff", "Standby", "scale-down"],
+)
+def test_an_online_pod_is_closed_only_once_a_slice_can_hold_it(spares, counts):
+    web, pod = with_an_unlisted_online_pod()
+
+    web.ask(onlineReplicas=0, **spares)
+    web.settle(30)
+    assert web.having("Online") == [pod]
+    assert f"EndpointSlice lists them: {pod.name}" in web.status.condition(ConditionType.ENSURED).message
+
+    web.listed = None
+    web.settle()
+    assert (web.counts, web.reason(ConditionType.ENSURED)) == (counts, "Ensured")
+
+
+def test_a_cordon_waits_for_no_slice():
+    web, pod = with_an_unlisted_online_pod()
+
+    pod.annotate(names.CORDON, "true")
+    web.settle(30)
+
+    assert pod.state == "Cutoff"
+
+
 def test_a_cordon_takes_a_spare_and_adds_no_replica():
     web = from_target(Deployment(), 6, cutoffReplicas=2)
 

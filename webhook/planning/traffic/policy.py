@@ -33,6 +33,10 @@ class TrafficPolicy:
     def can_close(self, pod: Pod) -> bool:
         return True
 
+    def not_yet_closable(self, pods: Iterable[Pod]) -> frozenset[str]:
+        """The UIDs of the open pods that could go on getting traffic if they were closed now."""
+        return frozenset()
+
     def is_closed(self, pod: Pod) -> bool:
         """Whether podgate has written what should keep traffic away from the pod."""
         return not pod.open
