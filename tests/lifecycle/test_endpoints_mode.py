@@ -97,8 +97,9 @@ async def test_a_pod_that_has_joined_a_slice_unseen_is_no_spare_while_it_serves(
             await web.set(online=1)
             await web.until_serving(await until(lambda: web.in_state("Online")))
             await web.set(online=0, cutoff=1)
-            await web.until_condition("Ensured")
+            why = await web.until_condition("Applied", status="False")
             assert not set(await web.in_state("Cutoff")) & await web.serving()
+            assert "until an EndpointSlice lists them" in why
 
         await web.until_ensured()
 

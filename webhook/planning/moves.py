@@ -19,7 +19,6 @@ def next_moves(
     moves = []
     by_cost = bool(choice.leaving) and view.workload.first_ordinal is None
     contested = by_cost and scale_down.costs_are_contested(view, choice.leaving)
-    not_yet_closable = view.traffic.not_yet_closable(view.pods)
     for pod in ranking.pods:
         move: Move | None = None
         if assignment := choice.assignments.get(pod.uid):
@@ -34,7 +33,7 @@ def next_moves(
             move = Flip(pod, pod.state, pod.gates_open, reason, "it is a spare", batch_of(pod), pod.full_size)
         if isinstance(move, Flip):
             move = goal.adjust(view, view.traffic.adjust(move))
-            if pod.uid in not_yet_closable and move.closes:
+            if pod.uid in view.not_closable_until and move.closes:
                 continue
         if move and (not isinstance(move, Flip) or move.changes_something):
             moves.append(move)

@@ -103,6 +103,7 @@ def _plan_counts(view: View) -> Plan:
         ranking.deadlines,
         ordinals.deadlines(view),
         lifecycle.deadlines(view),
+        view.not_closable_until.values(),
         allowed.deadlines,
         (scale.backoff_ends_at(view), sorter.retry_at(view), budget.deadline),
     )

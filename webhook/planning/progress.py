@@ -85,8 +85,7 @@ def _ungated(view: View) -> list[str]:
 
 
 def unlisted_pods(view: View, choice: Choice) -> Problem | None:
-    uids = view.traffic.not_yet_closable(view.pods)
-    waiting = [pod.name for pod in view.pods if pod.uid in uids and not choice.wants_online(pod)]
+    waiting = [p.name for p in view.pods if p.uid in view.not_closable_until and not choice.wants_online(p)]
     if not waiting:
         return None
     return Problem(Reason.PROGRESSING, f"Open until an EndpointSlice lists them: {listing(waiting)}.")

@@ -18,6 +18,7 @@ from webhook.planning.revisions import with_revision
 from webhook.planning.traffic import TrafficPolicy, policy_for
 
 _SHORTEST_DRAIN = 0.25  # The workload's controller must have seen a deletion cost before it acts on it.
+_JOINING_TIMEOUT = 20.0  # This outlasts a silent watch. Some pods never join, as when their Node is gone.
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,16 @@ class View:
     def serving(self) -> frozenset[str]:
         """The UIDs of the pods that get traffic, and that podgate has not begun to close."""
         return frozenset(pod.uid for pod in self.pods if self.traffic.serves(pod) and not pod.sleep)
+
+    @cached_property
+    def not_closable_until(self) -> Mapping[str, float]:
+        """By UID, for the pods that are joining the traffic. A cordon and a sleeping app cannot wait."""
+        deadlines = {
+            pod.uid: self.deadline(max(pod.flipped_at, pod.containers_changed), _JOINING_TIMEOUT)
+            for pod in self.traffic.joining(self.pods)
+            if not (pod.cordoned or pod.sleep)
+        }
+        return {uid: at for uid, at in deadlines.items() if not self.has_passed(at)}
 
     @cached_property
     def spares_are_unready(self) -> bool:

@@ -121,38 +121,47 @@ def test_a_new_spare_turns_ready_only_once_a_slice_holds_it():
     assert [pod.ready for pod in web.having("Cutoff")] == [True]
 
 
-def with_an_unlisted_online_pod():
+def with_an_unlisted_online_pod(*, gated=True):
     web = Setup(Deployment(), online=0, mode="Endpoints").start()
-    web.listed = frozenset()
+    web.listed, web.pods.webhook_up = frozenset(), gated
     web.ask(onlineReplicas=1)
-    web.settle(30)
+    web.settle(5)
     [pod] = web.having("Online")
     return web, pod
 
 
+@pytest.mark.parametrize("is_ever_listed", [True, False])
 @pytest.mark.parametrize(
     ("spares", "counts"),
     [({"cutoffReplicas": 1}, (0, 1, 0)), ({"standbyReplicas": 1}, (0, 0, 1)), ({}, (0, 0, 0))],
     ids=["Cutoff", "Standby", "scale-down"],
 )
-def test_an_online_pod_is_closed_only_once_a_slice_can_hold_it(spares, counts):
+def test_the_close_of_an_online_pod_waits_a_while_for_a_slice_to_list_it(spares, counts, is_ever_listed):
     web, pod = with_an_unlisted_online_pod()
 
     web.ask(onlineReplicas=0, **spares)
-    web.settle(30)
+    web.settle(10)
     assert web.having("Online") == [pod]
     assert f"EndpointSlice lists them: {pod.name}" in web.status.condition(ConditionType.ENSURED).message
 
-    web.listed = None
+    if is_ever_listed:
+        web.listed = None
+    web.settle(1 if is_ever_listed else 15)
+    assert web.having("Online") == []
     web.settle()
     assert (web.counts, web.reason(ConditionType.ENSURED)) == (counts, "Ensured")
 
 
-def test_a_cordon_waits_for_no_slice():
-    web, pod = with_an_unlisted_online_pod()
+@pytest.mark.parametrize("why", ["it is cordoned", "it has no address", "podgate never opened it"])
+def test_some_closes_wait_for_no_slice(why):
+    web, pod = with_an_unlisted_online_pod(gated=why != "podgate never opened it")
+    if why == "it is cordoned":
+        pod.annotate(names.CORDON, "true")
+    elif why == "it has no address":
+        pod.patch({"status": {"podIP": ""}})
 
-    pod.annotate(names.CORDON, "true")
-    web.settle(30)
+    web.ask(onlineReplicas=0, cutoffReplicas=1)
+    web.settle(1)
 
     assert pod.state == "Cutoff"
 

@@ -17,10 +17,12 @@ class EndpointsPolicy(TrafficPolicy):
     uses_services = False  # A Service's selector and the pod's readiness do not tell what serves.
     keeps_spares_in_rollouts = True
 
-    def not_yet_closable(self, pods: Iterable[Pod]) -> frozenset[str]:
-        """Kubernetes may be adding such a pod to a slice just now, and the webhook would miss its label."""
-        unlisted = (pod for pod in pods if pod.uid in self.reply.unlisted and pod.ip and pod.open)
-        return frozenset(pod.uid for pod in unlisted if not (pod.cordoned or pod.sleep))
+    def joining(self, pods: Iterable[Pod]) -> Iterable[Pod]:
+        """Once a pod has an address, Kubernetes may add it to a slice before the webhook can see its label.
+
+        A pod that podgate has not opened is labelled at once all the same, since it should never serve.
+        """
+        return (p for p in pods if p.uid in self.reply.unlisted and p.ip and p.open and p.flipped_at)
 
     def is_closed(self, pod: Pod) -> bool:
         return pod.closed_in_endpoints or not pod.gates_open

@@ -33,9 +33,9 @@ class TrafficPolicy:
     def can_close(self, pod: Pod) -> bool:
         return True
 
-    def not_yet_closable(self, pods: Iterable[Pod]) -> frozenset[str]:
-        """The UIDs of the open pods that could go on getting traffic if they were closed now."""
-        return frozenset()
+    def joining(self, pods: Iterable[Pod]) -> Iterable[Pod]:
+        """The open pods that may be entering traffic unseen, so that a close would not take them out."""
+        return ()
 
     def is_closed(self, pod: Pod) -> bool:
         """Whether podgate has written what should keep traffic away from the pod."""
