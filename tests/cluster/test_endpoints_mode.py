@@ -17,6 +17,7 @@ from tests.harness.fault_proxy import FaultProxy, watches
 from tests.harness.manifests import merged
 from tests.harness.shop import Shop
 from tests.sandbox.api import ApiError
+from tests.sandbox.skipping import skip_without_endpoints_mode
 from tests.sandbox.waiting import until
 from webhook.admission.endpoints import EndpointMarker
 from webhook.admission.mutation import Result
@@ -30,8 +31,7 @@ HOOK = {"port": 1, "path": "/"}
 
 @pytest.fixture(autouse=True)
 def _needs_admission_policies(cluster):
-    if cluster.version < (1, 30):
-        pytest.skip("Endpoints mode needs Kubernetes 1.30")
+    skip_without_endpoints_mode(cluster)
 
 
 async def uids(web):

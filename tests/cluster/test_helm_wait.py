@@ -9,12 +9,12 @@ from tests.harness.app import PATIENCE, App
 from tests.harness.endpoints import ENDPOINTS_MODE
 from tests.harness.manifests import condition, is_true
 from tests.harness.starter_chart import StarterChart
+from tests.sandbox.skipping import skip_without_endpoints_mode
 
 
 @pytest.fixture
 def install(shop, tmp_path):
-    if shop.cluster.version < (1, 30):
-        pytest.skip("Endpoints mode needs Kubernetes 1.30")
+    skip_without_endpoints_mode(shop.cluster)
 
     async def with_a_profile_for(target):
         chart = await StarterChart(shop, tmp_path).create()

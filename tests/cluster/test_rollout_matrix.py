@@ -11,6 +11,7 @@ import pytest
 
 from tests.harness.chronicle import chronicled
 from tests.harness.endpoints import counting_ready
+from tests.sandbox.skipping import skip_without_endpoints_mode
 
 AMOUNTS = [0, 1, "25%", "100%"]
 STRATEGIES = [
@@ -64,8 +65,8 @@ def plain_workload(kind, surge, down, replicas):
 
 @pytest.mark.parametrize(("kind", "surge", "down", "spares", "during", "mode"), list(cases()))
 async def test_a_rollout_ends_and_the_counts_return(shop, kind, surge, down, spares, during, mode):
-    if mode == "Endpoints" and shop.cluster.version < (1, 30):
-        pytest.skip("Endpoints mode needs Kubernetes 1.30")
+    if mode == "Endpoints":
+        skip_without_endpoints_mode(shop.cluster)
     online, cutoff = COUNTS[spares]
     spec, fewest, most = plain_workload(kind, surge, down, online)
     web = await shop.workload(

@@ -17,6 +17,7 @@ from tests.harness.fault_proxy import FaultProxy, watches
 from tests.harness.manifests import merged
 from tests.harness.podgate import install
 from tests.lifecycle.release import forget_the_leader, job_rights
+from tests.sandbox.skipping import skip_without_endpoints_mode
 from tests.sandbox.waiting import until
 
 PODGATE = "--as=system:serviceaccount:podgate-system:podgate"
@@ -29,8 +30,7 @@ OTHER_SERVICES = {
 
 @pytest.fixture(autouse=True)
 def _needs_admission_policies(cluster):
-    if cluster.version < (1, 30):
-        pytest.skip("Endpoints mode needs Kubernetes 1.30")
+    skip_without_endpoints_mode(cluster)
 
 
 async def test_it_is_off_by_default_holds_through_every_rewrite_and_fails_open(

@@ -9,7 +9,7 @@ from tests.harness.traffic import server_container
 from tests.sandbox import images, programs
 from tests.sandbox.api import Api
 from tests.sandbox.real_node import RealNode
-from tests.sandbox.skipping import skip_outside_ci
+from tests.sandbox.skipping import skip_outside_ci, skip_without_endpoints_mode
 
 
 @pytest.fixture(scope="session")
@@ -55,8 +55,7 @@ def cluster(node, install_podgate):
 
 @pytest.fixture
 def endpoints_mode(node):
-    if node.version < (1, 30):
-        pytest.skip("Endpoints mode needs Kubernetes 1.30")
+    skip_without_endpoints_mode(node)
 
 
 @pytest.fixture
